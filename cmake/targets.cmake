@@ -1,0 +1,44 @@
+function(tilebook_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  # GCC 12 reports impossible overlaps inside std::string (GCC bug 105329).
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+                         $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<BOOL:${TILEBOOK_WERROR}>:-Werror>)
+endfunction()
+
+# Makes the library tilebook::NAME from the sources in this folder and in its FOLDERS.
+#
+# Headers are included by their path from the top, as "db/store.hpp". A library sees them through a folder of links
+# that holds only its own, so including a part that it does not link fails to compile. Public headers are under
+# include/.
+function(tilebook_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;PUBLIC;PRIVATE")
+  set(target tilebook_${name})
+  set(view ${PROJECT_BINARY_DIR}/include/${name})
+  file(REMOVE_RECURSE ${view})
+  add_library(${target} STATIC)
+  add_library(tilebook::${name} ALIAS ${target})
+  foreach(folder . ${arg_FOLDERS})
+    cmake_path(ABSOLUTE_PATH folder NORMALIZE)
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+    file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${folder}/*.hpp)
+    target_sources(${target} PRIVATE ${sources})
+    foreach(header ${headers})
+      cmake_path(GET header PARENT_PATH parent)
+      file(MAKE_DIRECTORY ${view}/${parent})
+      file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${header} ${view}/${header} SYMBOLIC)
+    endforeach()
+  endforeach()
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${view}>)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/include)
+    target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  endif()
+  target_link_libraries(${target} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  tilebook_configure(${target})
+endfunction()
+
+function(tilebook_use_cuda_headers target)
+  if(TILEBOOK_CUDA_INCLUDE)
+    target_include_directories(${target} SYSTEM PRIVATE ${TILEBOOK_CUDA_INCLUDE})
+    target_compile_definitions(${target} PRIVATE TILEBOOK_WITH_CUDA TILEBOOK_CUDA_INCLUDE="${TILEBOOK_CUDA_INCLUDE}")
+  endif()
+endfunction()
