@@ -111,7 +111,8 @@ class Device {
   virtual Stream stream() { return nullptr; }
   virtual void synchronize() {}
 
-  /// A GPU calls `launches` once, now, and replays them. The default calls it on each run, by the host's clock.
+  /// A GPU calls `launches` once, now, and replays them. The default calls it on each run, by the host's
+  /// clock.
   virtual std::unique_ptr<Batch> record(std::function<void(Stream)> launches);
 };
 

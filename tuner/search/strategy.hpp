@@ -31,8 +31,8 @@ class Strategy {
 
 struct SearchSetup {
   std::vector<const SearchSpace*> spaces;  // they outlive the strategy
-  std::vector<Candidate> hints;            // presets and the winners of nearby shapes, the most promising first
-  std::size_t budget = 0;                  // measurements in all, 0 for no limit; the sweep enforces it
+  std::vector<Candidate> hints;  // presets and the winners of nearby shapes, the most promising first
+  std::size_t budget = 0;        // measurements in all, 0 for no limit; the sweep enforces it
   std::uint64_t seed = 0;
 };
 

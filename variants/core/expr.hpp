@@ -14,11 +14,35 @@ namespace tilebook {
 class Expr {
  public:
   enum class Op : std::uint8_t {
-    constant, slot,                                                         // no operand
-    negate, invert, logical_not, abs,                                       // one
-    add, subtract, multiply, divide, modulo, power, shift_left, shift_right,  // two
-    bit_and, bit_or, bit_xor, less, less_equal, greater, greater_equal, equal, not_equal,
-    logical_and, logical_or, min, max, ceil_div, round_up,
+    constant,
+    slot,  // no operand
+    negate,
+    invert,
+    logical_not,
+    abs,  // one
+    add,
+    subtract,
+    multiply,
+    divide,
+    modulo,
+    power,
+    shift_left,
+    shift_right,  // two
+    bit_and,
+    bit_or,
+    bit_xor,
+    less,
+    less_equal,
+    greater,
+    greater_equal,
+    equal,
+    not_equal,
+    logical_and,
+    logical_or,
+    min,
+    max,
+    ceil_div,
+    round_up,
     select,  // three: condition, then, else
   };
 

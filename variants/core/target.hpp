@@ -8,10 +8,24 @@
 namespace tilebook {
 
 /// What expressions see as `device.*`, in the order of kLimitNames.
-enum class Limit { sms, smem, smem_per_sm, max_block, warp, max_cluster, cc, cache, threads, avx2, avx512, vnni };
+enum class Limit {
+  sms,
+  smem,
+  smem_per_sm,
+  max_block,
+  warp,
+  max_cluster,
+  cc,
+  cache,
+  threads,
+  avx2,
+  avx512,
+  vnni
+};
 
 inline constexpr std::array<std::string_view, 12> kLimitNames = {
-    "sms", "smem", "smem_per_sm", "max_block", "warp", "max_cluster", "cc", "cache", "threads", "avx2", "avx512", "vnni"};
+    "sms", "smem",  "smem_per_sm", "max_block", "warp",   "max_cluster",
+    "cc",  "cache", "threads",     "avx2",      "avx512", "vnni"};
 
 /// All that enumerating and compiling need to know of a device.
 struct Target {
@@ -26,6 +40,12 @@ struct Target {
 
 /// The limits of the best-known chip of a GPU architecture, or of this machine for "cpu".
 Target target_for_arch(std::string_view arch);
+
+/// The cores that this process may use, by its affinity and its container's quota.
+int usable_cores();
+
+/// A line of /proc/cpuinfo, such as "model name"; empty if there is none.
+std::string cpu_property(std::string_view key);
 
 /// Whether this CPU has a vector extension, named as in the compiler's `-m` options.
 bool cpu_has(std::string_view feature);

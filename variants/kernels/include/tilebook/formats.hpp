@@ -30,7 +30,8 @@ TB_FN u16 float_to_f16(float value) {
   if (size > 0x7F800000) return 0x7E00;
   if (size >= 0x477FF000) return static_cast<u16>(sign | 0x7C00);
   // Below 2^-14 a step is 2^-24, which is also the step of floats from 0.5 up: the addition rounds.
-  if (size < 0x38800000) return static_cast<u16>(sign | (bit_cast<u32>(bit_cast<float>(size) + 0.5F) & 0x7FF));
+  if (size < 0x38800000)
+    return static_cast<u16>(sign | (bit_cast<u32>(bit_cast<float>(size) + 0.5F) & 0x7FF));
   return static_cast<u16>(sign | ((size - (112U << 23) + 0xFFF + ((size >> 13) & 1)) >> 13));
 }
 
@@ -42,7 +43,8 @@ TB_FN float e8m0_to_float(u8 byte) {
 TB_FN float e4m3_to_float(u8 byte) {
   const u32 size = byte & 0x7FU;
   if (size == 0x7F) return bit_cast<float>(0x7FC00000U);
-  const float value = size < 8 ? static_cast<float>(size) / 512 : bit_cast<float>((size << 20) + (120U << 23));
+  const float value =
+      size < 8 ? static_cast<float>(size) / 512 : bit_cast<float>((size << 20) + (120U << 23));
   return (byte & 0x80) != 0 ? -value : value;
 }
 
@@ -50,7 +52,8 @@ TB_FN float e4m3_to_float(u8 byte) {
 TB_FN u8 float_to_e4m3(float value) {
   const u32 sign = (bit_cast<u32>(value) >> 24) & 0x80;
   const u32 size = smaller(bit_cast<u32>(value) & 0x7FFFFFFF, 0x43E00000U);
-  if (size < 0x3C800000) return static_cast<u8>(sign | (bit_cast<u32>(bit_cast<float>(size) + 16384.0F) & 15));
+  if (size < 0x3C800000)
+    return static_cast<u8>(sign | (bit_cast<u32>(bit_cast<float>(size) + 16384.0F) & 15));
   return static_cast<u8>(sign | ((size - (120U << 23) + 0x7FFFF + ((size >> 20) & 1)) >> 20));
 }
 
@@ -74,7 +77,9 @@ TB_FN u32 float_to_e2m1(float value) {
 TB_FN u32 e2m1_at(const u8* packed, i64 index) { return (packed[index / 2] >> (index % 2 * 4)) & 15U; }
 
 // The E8M0 scale of an MXFP4 block whose largest magnitude has these bf16 bits: it puts that in [3.5, 7).
-TB_FN u8 mxfp4_scale(u32 largest) { return static_cast<u8>(larger(static_cast<int>((largest + 32) >> 7) - 2, 0)); }
+TB_FN u8 mxfp4_scale(u32 largest) {
+  return static_cast<u8>(larger(static_cast<int>((largest + 32) >> 7) - 2, 0));
+}
 
 // Quantizes 32 bf16 values into 16 bytes of codes, and returns their scale.
 TB_FN u8 mxfp4_quantize(const u16* values, u8* packed) {

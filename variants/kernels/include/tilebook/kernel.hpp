@@ -1,4 +1,5 @@
-// What every kernel source sees, on every back end. It includes nothing, because NVRTC has no standard library.
+// What every kernel source sees, on every back end. It includes nothing, because NVRTC has no standard
+// library.
 #pragma once
 
 #if defined(__CUDACC__) || defined(__HIP__) || defined(TILEBOOK_MODEL)
@@ -31,15 +32,15 @@ struct Block {
 #define TB_FN __device__ inline __attribute__((always_inline))
 #define TB_CONSTEXPR __host__ __device__ constexpr
 #define TB_KERNEL(name, ...) extern "C" __global__ void name(__VA_ARGS__)
-#define TB_FOR_EACH(i, count)                                                                  \
+#define TB_FOR_EACH(i, count)                                                                     \
   for (::tilebook::i64 i = ::tilebook::i64{blockIdx.x} * blockDim.x + threadIdx.x; (i) < (count); \
        (i) += ::tilebook::i64{gridDim.x} * blockDim.x)
 #else
 #define TB_FN inline __attribute__((always_inline))
 #define TB_CONSTEXPR constexpr
 #define TB_KERNEL(name, ...) extern "C" void name(::tilebook::Block tb_block, __VA_ARGS__)
-#define TB_FOR_EACH(i, count)                                                   \
-  for (::tilebook::i64 i = ::tilebook::i64{count} * tb_block.x / tb_block.grid_x,     \
+#define TB_FOR_EACH(i, count)                                                                \
+  for (::tilebook::i64 i = ::tilebook::i64{count} * tb_block.x / tb_block.grid_x,            \
                        tb_end = ::tilebook::i64{count} * (tb_block.x + 1) / tb_block.grid_x; \
        (i) < tb_end; ++(i))
 #endif

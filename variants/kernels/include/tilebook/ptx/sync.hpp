@@ -6,7 +6,9 @@
 namespace tilebook::ptx {
 
 // Named barrier `id` (1 to 15; __syncthreads has 0) among `threads` threads.
-TB_FN void bar_sync(u32 id, u32 threads) { asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory"); }
+TB_FN void bar_sync(u32 id, u32 threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
+}
 
 // True in one lane of the warp.
 TB_FN bool elect_one() {
@@ -29,7 +31,8 @@ TB_FN void mbarrier_arrive_cluster(u32 barrier) {
 }
 
 TB_FN void mbarrier_arrive_expect_tx(u32 barrier, u32 bytes) {
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+               : "memory");
 }
 
 // True once the phase with this parity has ended.
@@ -64,11 +67,14 @@ TB_FN u32 mapa(u32 address, u32 rank) {
   return mapped;
 }
 
-// Stores 16 bytes into a block of the cluster and counts them on its barrier. Both addresses come from `mapa`.
+// Stores 16 bytes into a block of the cluster and counts them on its barrier. Both addresses come from
+// `mapa`.
 TB_FN void st_async_v4(u32 target, float4 v, u32 barrier) {
-  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::
-                   "r"(target), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w), "r"(barrier)
-               : "memory");
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
+          target),
+      "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w), "r"(barrier)
+      : "memory");
 }
 
 // Lets the next step start, if it has `overlap`.

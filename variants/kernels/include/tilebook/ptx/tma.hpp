@@ -12,16 +12,20 @@ TB_FN void prefetch_tensor_map(const TensorMap* map) {
 // Addresses and size are multiples of 16.
 TB_FN void bulk_load(u32 target, const void* source, u32 bytes, u32 barrier, u64 policy) {
   asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
-          "r"(target), "l"(source), "r"(bytes), "r"(barrier), "l"(policy)
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, "
+      "[%3], %4;" ::"r"(target),
+      "l"(source), "r"(bytes), "r"(barrier), "l"(policy)
       : "memory");
 }
 
-// Writes to the same place, and counts on the same barrier, in every block of the cluster whose bit is in `blocks`.
-TB_FN void bulk_load_multicast(u32 target, const void* source, u32 bytes, u32 barrier, u16 blocks, u64 policy) {
+// Writes to the same place, and counts on the same barrier, in every block of the cluster whose bit is in
+// `blocks`.
+TB_FN void bulk_load_multicast(u32 target, const void* source, u32 bytes, u32 barrier, u16 blocks,
+                               u64 policy) {
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint "
-      "[%0], [%1], %2, [%3], %4, %5;" ::"r"(target), "l"(source), "r"(bytes), "r"(barrier), "h"(blocks), "l"(policy)
+      "[%0], [%1], %2, [%3], %4, %5;" ::"r"(target),
+      "l"(source), "r"(bytes), "r"(barrier), "h"(blocks), "l"(policy)
       : "memory");
 }
 
@@ -29,16 +33,17 @@ TB_FN void bulk_load_multicast(u32 target, const void* source, u32 bytes, u32 ba
 TB_FN void tensor_load_3d(u32 target, const TensorMap* map, int x, int y, int z, u32 barrier, u64 policy) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
-      "[%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(target), "l"(map), "r"(x), "r"(y), "r"(z), "r"(barrier), "l"(policy)
+      "[%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(target),
+      "l"(map), "r"(x), "r"(y), "r"(z), "r"(barrier), "l"(policy)
       : "memory");
 }
 
-TB_FN void tensor_load_3d_multicast(u32 target, const TensorMap* map, int x, int y, int z, u32 barrier, u16 blocks,
-                                    u64 policy) {
+TB_FN void tensor_load_3d_multicast(u32 target, const TensorMap* map, int x, int y, int z, u32 barrier,
+                                    u16 blocks, u64 policy) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-      ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(target), "l"(map), "r"(x), "r"(y), "r"(z),
-      "r"(barrier), "h"(blocks), "l"(policy)
+      ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(target),
+      "l"(map), "r"(x), "r"(y), "r"(z), "r"(barrier), "h"(blocks), "l"(policy)
       : "memory");
 }
 
