@@ -1,0 +1,250 @@
+// Reads a family.toml.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "variants/core/text.hpp"
+#include "variants/manifest/manifest.hpp"
+#include "variants/manifest/parts.hpp"
+
+namespace tilebook {
+namespace {
+
+constexpr std::size_t kMaxAxes = 64;
+
+bool made_of(std::string_view text, std::string_view others) {
+  return !text.empty() && std::ranges::all_of(text, [&](unsigned char c) {
+    return std::isalnum(c) != 0 || others.find(static_cast<char>(c)) != std::string_view::npos;
+  });
+}
+
+bool looks_like_a_type(const std::string& name) {
+  constexpr std::string_view kTypes[] = {"bool",  "char",   "short", "int",    "long",   "unsigned",
+                                         "float", "double", "half",  "float2", "float4", "double2",
+                                         "int2",  "int4",   "uint2", "uint4"};
+  return !is_identifier(name) || name.ends_with("_t") || name.starts_with("__") ||
+         std::ranges::find(kTypes, name) != std::end(kTypes);
+}
+
+std::string value_text(const Field& value) {
+  if (value.type() == Field::Type::boolean) return value.flag() ? "true" : "false";
+  if (value.type() == Field::Type::integer) return std::to_string(value.integer());
+  if (value.type() != Field::Type::text) value.fail("an axis holds integers, booleans or names");
+  const std::string& name = value.text();
+  if (!made_of(name, "_: <>") || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ||
+      trim(name) != name) {
+    value.fail(quote(name) + " is neither an identifier nor a type's name; write numbers without quotes");
+  }
+  return name;
+}
+
+class FamilyReader {
+ public:
+  FamilyReader(const Field& top, Family& family) : top_(top), family_(family), op_(*family.op) {}
+
+  void read() {
+    read_identity();
+    family_.lets = op_.lets;
+    family_.recipe = {.dims = op_.dims, .buffers = family_.layout->buffers};
+    for (const Field& field : top_["axes"].entries()) read_axis(field);
+    for (const Field& name : top_["runtime"].items()) axis_named(name).runtime = true;
+    for (const Field& name : top_["types"].items()) {
+      if (axis_named(name).kind < Axis::Kind::word) name.fail("only an axis of names can hold types");
+      axis_named(name).kind = Axis::Kind::type;
+    }
+    read_lets(top_["let"], scope_, family_.recipe.buffers, family_.lets);
+    for (const Field& table : top_["presets"].entries()) read_preset(table);
+    read_recipe();
+    read_build();
+  }
+
+ private:
+  void read_identity() {
+    constexpr std::string_view kBackends[] = {"cpu", "cuda", "hip"};
+    family_.description = top_["description"].text_or("");
+    family_.backend = kBackends[top_["backend"].one_of(kBackends)];
+    for (const Field& arch : top_["arch"].items()) {
+      const char* prefix = family_.backend == "cuda" ? "sm_" : family_.backend == "hip" ? "gfx" : "";
+      if (!arch.identifier().starts_with(prefix))
+        arch.fail(fmt::format("a {} architecture starts with {}", family_.backend, prefix));
+      family_.arch.push_back(arch.text());
+    }
+    if (top_["role"]) family_.role = static_cast<Role>(top_["role"].one_of(kRoleNames));
+
+    std::vector<std::string_view> layouts;
+    for (const auto& [name, layout] : op_.layouts) layouts.push_back(name);
+    family_.layout =
+        &op_.layouts.at(std::string(top_["layout"] ? layouts[top_["layout"].one_of(layouts)] : "plain"));
+    if (family_.layout->baseline && family_.role == Role::candidate)
+      top_["layout"].fail("is for baselines only");
+    if (family_.role == Role::reference && family_.layout->name != "plain")
+      top_["layout"].fail("a reference reads plain tensors");
+
+    if (top_["tolerance"] && family_.role != Role::baseline)
+      top_["tolerance"].fail("only a baseline may have its own");
+    family_.tolerance = top_["tolerance"] ? read_tolerance(top_["tolerance"]) : op_.tolerance;
+  }
+
+  void read_axis(const Field& field) {
+    check_new_name(field, field.key(), scope_, family_.recipe.buffers);
+    const std::vector<Field> values = field.items();
+    if (values.empty()) field.fail("needs at least one value");
+    if (family_.axes.size() == kMaxAxes) field.fail(fmt::format("more than {} axes", kMaxAxes));
+    Axis axis{.name = field.key()};
+    std::set<std::string> seen;
+    for (const Field& value : values) {
+      const std::string& text = axis.texts.emplace_back(value_text(value));
+      if (value.type() != values[0].type()) value.fail("the values of an axis are all of one kind");
+      if (!seen.insert(text).second) value.fail(text + " is listed twice");
+      axis.values.push_back(value.type() == Field::Type::text      ? word_value(text)
+                            : value.type() == Field::Type::boolean ? static_cast<std::int64_t>(value.flag())
+                                                                   : value.integer());
+    }
+    if (values[0].type() == Field::Type::boolean) axis.kind = Axis::Kind::boolean;
+    if (values[0].type() == Field::Type::text) {
+      const bool types = std::ranges::all_of(axis.texts, looks_like_a_type) ||
+                         !std::ranges::all_of(axis.texts, is_identifier);
+      axis.kind = types ? Axis::Kind::type : Axis::Kind::word;
+    }
+    family_.axes.push_back(axis);
+  }
+
+  Axis& axis_named(const Field& name) {
+    const auto axis = std::ranges::find(family_.axes, name.text(), &Axis::name);
+    if (axis == family_.axes.end()) name.fail("there is no axis " + quote(name.text()));
+    return *axis;
+  }
+
+  void read_preset(const Field& table) {
+    std::vector<std::string> settings;
+    for (const Field& setting : table.entries())
+      settings.push_back(setting.key() + "=" + value_text(setting));
+    table.blame([&] { family_.presets[table.key()] = parse_params(family_, join(settings, ",")); });
+  }
+
+  void require(const Expr& rule, int line) {
+    family_.recipe.require.push_back(rule);
+    family_.require_lines.push_back(line);
+  }
+
+  void read_recipe() {
+    Recipe& recipe = family_.recipe;
+    for (const Expr& rule : op_.require) require(rule, top_["op"].line());
+    for (const Expr& rule : family_.layout->packer.recipe.require) require(rule, top_["layout"].line());
+    for (const Field& rule : top_["require"].items()) require(rule.expr(scope_), rule.line());
+    for (const Field& rule : top_["offer"].items())
+      family_.offer.emplace_back(rule.expr(scope_), rule.line());
+    for (const Field& table : top_["workspace"].items()) {
+      table.allow({"name", "dtype", "shape"});
+      Buffer workspace = read_buffer(table, scope_, recipe.buffers);
+      workspace.use = Buffer::Use::workspace;
+      recipe.buffers.push_back(workspace);
+    }
+    read_steps(top_, scope_, recipe);
+
+    const std::vector<Field> tables = top_["step"].items();
+    for (std::size_t i = 0; i < tables.size(); ++i) {
+      if (family_.backend != "cpu") {
+        require_within_limits(tables[i], recipe.steps[i]);
+        continue;
+      }
+      for (const char* key : {"block", "cluster", "smem", "overlap"}) {
+        if (tables[i][key]) tables[i][key].fail("is for GPU families");
+      }
+    }
+  }
+
+  void require_within_limits(const Field& table, const Step& step) {
+    const auto rule = [&](const char* key, const std::string& condition) {
+      if (!table[key]) return;
+      const std::string text =
+          table["when"] ? fmt::format("not ({}) or {}", step.when.text(), condition) : condition;
+      require(Expr::parse(text, scope_), table[key].line());
+    };
+    const auto product = [](const std::array<Expr, 3>& extents) {
+      std::vector<std::string> factors;
+      for (const Expr& extent : extents) {
+        if (!extent.text().empty()) factors.push_back("(" + extent.text() + ")");
+      }
+      return join(factors, " * ");
+    };
+    rule("block", product(step.block) + " <= device.max_block");
+    rule("cluster", product(step.cluster) + " <= device.max_cluster");
+    rule("smem", "(" + step.smem.text() + ") <= device.smem");
+    for (const Expr& extent : {step.grid[1], step.grid[2]}) {
+      if (!extent.text().empty()) rule("grid", "(" + extent.text() + ") <= 65535");
+    }
+  }
+
+  // Compile-time expressions may use only what is compiled in.
+  void check_compile_time(const Field& field, const Expr& expr) const {
+    for (std::size_t dim = 0; dim < op_.dims.size(); ++dim) {
+      if (expr.uses(dim) && std::ranges::count(family_.specialize, dim) == 0) {
+        field.fail(fmt::format("depends on {}, which is not in `specialize`", op_.dims[dim]));
+      }
+    }
+    for (std::size_t i = 0; i < family_.axes.size(); ++i) {
+      if (family_.axes[i].runtime && expr.uses(family_.first_axis_slot() + i)) {
+        field.fail(fmt::format("depends on {}, which is in `runtime`", family_.axes[i].name));
+      }
+    }
+  }
+
+  void read_build() {
+    const auto has = [&](Step::Kind kind) {
+      return std::ranges::count(family_.recipe.steps, kind, &Step::kind) != 0;
+    };
+    if (has(Step::Kind::kernel) || top_["source"]) family_.source = top_["source"].path();
+    if (has(Step::Kind::host) || top_["host_source"]) family_.host_source = top_["host_source"].path();
+    for (const Field& folder : top_["include"].items()) family_.include.push_back(folder.path());
+    for (const Field& library : top_["libraries"].items()) {
+      if (!made_of(library.text(), "_+-.:")) library.fail("is a library's name as -l takes it");
+      family_.libraries.push_back(library.text());
+    }
+    const std::vector<std::string_view> dims(op_.dims.begin(), op_.dims.end());
+    for (const Field& dim : top_["specialize"].items()) family_.specialize.push_back(dim.one_of(dims));
+    for (const Field& name : top_["constants"].items()) {
+      if (!family_.lets.contains(name.text())) name.fail("there is no [let] name " + quote(name.text()));
+      check_compile_time(name, family_.lets.at(name.text()));
+      family_.constants.push_back(name.text());
+    }
+    for (const Field& item : top_["options"].items()) {
+      const bool conditional = item.type() == Field::Type::table;
+      Options options;
+      if (conditional) {
+        item.allow({"when", "flags"});
+        options.when = item["when"].expr_or(1, scope_);
+        check_compile_time(item["when"], options.when);
+      }
+      for (const Field& flag : (conditional ? item["flags"] : item).items())
+        options.flags.push_back(flag.text());
+      family_.options.push_back(options);
+    }
+  }
+
+  const Field& top_;
+  Family& family_;
+  const Op& op_;
+  const Expr::Scope scope_ = [this](std::string_view name) { return family_.lookup(name); };
+};
+
+}  // namespace
+
+Family read_family(const std::filesystem::path& file,
+                   const std::function<const Op&(std::string_view)>& find_op) {
+  const Field top = Field::load(file);
+  check_format(top);
+  top.allow({"format",  "name",      "description", "op",         "backend",   "arch",        "role",
+             "layout",  "tolerance", "source",      "include",    "options",   "host_source", "libraries",
+             "require", "offer",     "specialize",  "runtime",    "constants", "types",       "axes",
+             "let",     "presets",   "workspace",   "tensor_map", "step"});
+  Family family{.name = top["name"].identifier(), .manifest = file};
+  const std::string op = top["op"].text();
+  top["op"].blame([&] { family.op = &find_op(op); });
+  FamilyReader(top, family).read();
+  return family;
+}
+
+}  // namespace tilebook

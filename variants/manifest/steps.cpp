@@ -1,0 +1,164 @@
+// Reads [[step]] and [[tensor_map]] tables.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cctype>
+
+#include "variants/core/target.hpp"
+#include "variants/core/text.hpp"
+#include "variants/manifest/parts.hpp"
+
+namespace tilebook {
+namespace {
+
+class StepReader {
+ public:
+  StepReader(const Expr::Scope& scope, Recipe& recipe) : scope_(scope), recipe_(recipe) {}
+
+  void read_map(const Field& table) {
+    table.allow({"name", "tensor", "dtype", "shape", "strides", "box", "swizzle", "l2_promotion"});
+    if (map_names_.size() == kMaxTensorMaps)
+      table.fail(fmt::format("more than {} tensor maps", kMaxTensorMaps));
+    const std::string name = table["name"].text();
+    check_new_name(table["name"], name, scope_, recipe_.buffers);
+    if (std::ranges::count(map_names_, name) != 0) table["name"].fail("two tensor maps have this name");
+    const std::size_t buffer = buffer_index(table["tensor"]);
+    const TensorMapSpec map{buffer,
+                            table["dtype"] ? table["dtype"].dtype() : recipe_.buffers[buffer].dtype,
+                            table["shape"].exprs(scope_),
+                            table["strides"].exprs(scope_),
+                            table["box"].exprs(scope_),
+                            table["swizzle"].expr_or(0, scope_),
+                            table["l2_promotion"].expr_or(0, scope_)};
+    if (map.shape.empty() || map.shape.size() > kMaxMapRank) table["shape"].fail("needs 1 to 5 extents");
+    if (map.strides.size() + 1 != map.shape.size())
+      table["strides"].fail("needs one entry fewer than `shape`");
+    if (map.box.size() != map.shape.size()) table["box"].fail("needs as many entries as `shape`");
+    map_names_.push_back(name);
+    recipe_.maps.push_back(map);
+  }
+
+  void read_step(const Field& table) {
+    Step step;
+    if (table["clear"]) {
+      table.allow({"clear", "when"});
+      const std::size_t buffer = buffer_index(table["clear"]);
+      if (recipe_.buffers[buffer].use == Buffer::Use::input)
+        table["clear"].fail("an input cannot be cleared");
+      step = {.kind = Step::Kind::clear,
+              .args = {{.kind = Arg::Kind::buffer, .value = static_cast<std::int64_t>(buffer)}}};
+    } else if (table["host"]) {
+      table.allow({"host", "create", "args", "when"});
+      step = {.kind = Step::Kind::host,
+              .name = function(table["host"]),
+              .args = args(table["args"]),
+              .create = args(table["create"])};
+      if (std::ranges::any_of(step.create, [](const Arg& arg) { return arg.kind < Arg::Kind::integer; })) {
+        table["create"].fail("takes only numbers, because tensors change from call to call");
+      }
+    } else {
+      table.allow(
+          {"kernel", "args", "grid", "block", "cluster", "items", "smem", "threads", "when", "overlap"});
+      step = {.name = function(table["kernel"]),
+              .grid = triple(table["grid"]),
+              .block = triple(table["block"]),
+              .cluster = triple(table["cluster"]),
+              .smem = table["smem"].expr_or(0, scope_),
+              .threads = table["threads"].expr_or(0, scope_),
+              .overlap = table["overlap"].flag(),
+              .args = args(table["args"])};
+      if (table["items"]) spread_items(table, step);
+    }
+    step.when = table["when"].expr_or(1, scope_);
+    if (recipe_.steps.size() == kMaxSteps) table.fail(fmt::format("more than {} steps", kMaxSteps));
+    recipe_.steps.push_back(step);
+  }
+
+ private:
+  std::size_t buffer_index(const Field& field) const {
+    const auto found = std::ranges::find(recipe_.buffers, field.text(), &Buffer::name);
+    if (found == recipe_.buffers.end()) field.fail("there is no tensor or workspace " + quote(field.text()));
+    return found - recipe_.buffers.begin();
+  }
+
+  // The name goes into generated code, so it may hold nothing that could end the expression around it.
+  static std::string function(const Field& field) {
+    const std::string& name = field.text();
+    const std::size_t open = std::min(name.find('<'), name.size());
+    const auto made_of = [](std::string_view text, std::string_view others) {
+      return std::ranges::all_of(
+          text, [&](unsigned char c) { return std::isalnum(c) != 0 || others.find(c) != std::string::npos; });
+    };
+    if (open == 0 || !made_of(name.substr(0, open), "_:") || !made_of(name.substr(open), "_:<>, +-*") ||
+        std::ranges::count(name, '<') != std::ranges::count(name, '>') ||
+        (open < name.size() && name.back() != '>')) {
+      field.fail(quote(name) + " is not a name, or a template with simple arguments");
+    }
+    return name;
+  }
+
+  std::array<Expr, 3> triple(const Field& field) const {
+    std::vector<Expr> exprs = field.exprs(scope_);
+    if (field && (exprs.empty() || exprs.size() > 3)) field.fail("needs one to three expressions");
+    exprs.resize(3, 1);
+    return {exprs[0], exprs[1], exprs[2]};
+  }
+
+  // A GPU gets a thread for each item, and a CPU a few runs of items for each of its threads.
+  void spread_items(const Field& table, Step& step) const {
+    if (table["grid"] || table["block"]) table["items"].fail("takes the place of `grid` and `block`");
+    const Expr items = table["items"].expr(scope_);
+    const Expr::Scope scope = [&](std::string_view name) {
+      if (name == "items") return items;
+      return Expr::slot(recipe_.dims.size() +
+                        static_cast<std::size_t>(name == "gpu" ? Limit::max_block : Limit::threads));
+    };
+    step.grid[0] = Expr::parse("min(ceil_div(items, 256), 65536) if gpu else min(items, 4 * threads)", scope);
+    step.block[0] = Expr::parse("256 if gpu else 1", scope);
+  }
+
+  std::vector<Arg> args(const Field& list) const {
+    std::vector<Arg> parsed;
+    for (const Field& item : list.items()) parsed.push_back(arg(item));
+    if (parsed.size() > kMaxArgs) list.fail(fmt::format("more than {} arguments", kMaxArgs));
+    return parsed;
+  }
+
+  Arg arg(const Field& field) const {
+    if (field.type() == Field::Type::text) {
+      const auto buffer = std::ranges::find(recipe_.buffers, field.text(), &Buffer::name);
+      if (buffer != recipe_.buffers.end())
+        return {.kind = Arg::Kind::buffer, .value = buffer - recipe_.buffers.begin()};
+      const auto map = std::ranges::find(map_names_, field.text());
+      if (map != map_names_.end()) return {.kind = Arg::Kind::tensor_map, .value = map - map_names_.begin()};
+    }
+    if (field.type() == Field::Type::real)
+      return {Arg::Kind::real, DType::f32, std::bit_cast<std::int64_t>(field.number())};
+    if (field.type() != Field::Type::table) return {.value = field.expr(scope_)};
+
+    field.allow({"type", "value"});
+    const DType type = field["type"].dtype();
+    const bool real = type == DType::f32 || type == DType::f64;
+    if (!real && !is_integer(type)) field["type"].fail("a scalar is an integer, f32 or f64");
+    if (real && field["value"].type() == Field::Type::real) {
+      return {Arg::Kind::real, type, std::bit_cast<std::int64_t>(field["value"].number())};
+    }
+    return {Arg::Kind::integer, type, field["value"].expr(scope_)};
+  }
+
+  const Expr::Scope& scope_;
+  Recipe& recipe_;
+  std::vector<std::string> map_names_;
+};
+
+}  // namespace
+
+void read_steps(const Field& parent, const Expr::Scope& scope, Recipe& recipe) {
+  StepReader reader(scope, recipe);
+  for (const Field& table : parent["tensor_map"].items()) reader.read_map(table);
+  for (const Field& table : parent["step"].items()) reader.read_step(table);
+  if (recipe.steps.empty()) parent["step"].fail("is missing: there must be a step to run");
+}
+
+}  // namespace tilebook

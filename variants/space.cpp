@@ -1,0 +1,149 @@
+#include "variants/space.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <tilebook/error.hpp>
+
+#include "variants/core/text.hpp"
+
+namespace tilebook {
+
+namespace {
+constexpr std::size_t kCountingSteps = 4'000'000;  // past these, a count is an estimate
+constexpr int kDraws = 200'000;
+}  // namespace
+
+struct Space::Walk {
+  explicit Walk(const Space& space)
+      : point(space.axes_.size()), slots(space.family_->first_axis_slot() + space.axes_.size()) {}
+
+  Point point;
+  std::vector<std::int64_t> slots;
+  std::function<bool(const Point&)> visit = [](const Point&) { return true; };
+  std::function<void(const Rule&, std::size_t depth)> pruned;
+  std::size_t steps_left = SIZE_MAX;
+};
+
+Space::Space(const Family& family, const Target& target, ShapeView shape, const Expr& where)
+    : family_(&family), rules_(family.axes.size() + 1) {
+  for (const auto& axis : family.axes)
+    axes_.push_back({axis.name, axis.values, axis.kind < tilebook::Axis::Kind::word});
+  const std::vector<std::int64_t> known = Variant{&family, {}}.slots(target, shape);
+  const auto add = [&](const Expr& rule, const std::string& place) {
+    const Expr condition = rule.bind(0, known);
+    std::size_t depth = axes_.size();
+    while (depth > 0 && !condition.uses(known.size() + depth - 1)) --depth;
+    if (condition.constant().value_or(0) == 0) rules_[depth].push_back({condition, place});
+  };
+  for (std::size_t i = 0; i < family.recipe.require.size(); ++i) {
+    add(family.recipe.require[i], fmt::format("{}:{}", family.manifest.string(), family.require_lines[i]));
+  }
+  for (const auto& [rule, line] : family.offer)
+    add(rule, fmt::format("{}:{}", family.manifest.string(), line));
+  add(where, "--where");
+}
+
+const Space::Rule* Space::broken(std::size_t depth, Expr::Slots slots) const {
+  for (const Rule& rule : rules_[depth]) {
+    try {
+      if (rule.condition.evaluate(slots) == 0) return &rule;
+    } catch (const Error& error) {
+      throw Error(fmt::format("{}: require: {}", rule.place, error.what()));
+    }
+  }
+  return nullptr;
+}
+
+const Space::Rule* Space::broken(const Point& point) const {
+  std::vector<std::int64_t> slots(family_->first_axis_slot());
+  for (std::size_t i = 0; i < axes_.size(); ++i) slots.push_back(axes_[i].values[point[i]]);
+  for (std::size_t depth = 0; depth < rules_.size(); ++depth) {
+    if (const Rule* rule = broken(depth, slots)) return rule;
+  }
+  return nullptr;
+}
+
+bool Space::descend(Walk& walk, std::size_t depth) const {
+  if (walk.steps_left-- == 0) return false;
+  if (const Rule* rule = broken(depth, walk.slots)) {
+    if (walk.pruned) walk.pruned(*rule, depth);
+    return true;
+  }
+  if (depth == axes_.size()) return walk.visit(walk.point);
+  for (std::uint32_t i = 0; i < axes_[depth].values.size(); ++i) {
+    walk.point[depth] = i;
+    walk.slots[family_->first_axis_slot() + depth] = axes_[depth].values[i];
+    if (!descend(walk, depth + 1)) return false;
+  }
+  return true;
+}
+
+double Space::combinations(std::size_t depth) const {
+  double count = 1;
+  for (; depth < axes_.size(); ++depth) count *= static_cast<double>(axes_[depth].values.size());
+  return count;
+}
+
+bool Space::contains(const Point& point) const { return broken(point) == nullptr; }
+
+void Space::for_each(const std::function<bool(const Point&)>& visit) const {
+  Walk walk(*this);
+  walk.visit = visit;
+  descend(walk, 0);
+}
+
+std::optional<Point> Space::first() const {
+  std::optional<Point> found;
+  for_each([&](const Point& point) {
+    found = point;
+    return false;
+  });
+  return found;
+}
+
+namespace {
+Point draw(const std::vector<SearchSpace::Axis>& axes, std::mt19937_64& random) {
+  Point point;
+  for (const auto& axis : axes) point.push_back(random() % axis.values.size());
+  return point;
+}
+}  // namespace
+
+double Space::size() const {
+  double count = 0;
+  Walk walk(*this);
+  walk.steps_left = kCountingSteps;
+  walk.visit = [&](const Point&) { return ++count > 0; };
+  if (descend(walk, 0)) return count;
+  std::mt19937_64 random;
+  int valid = 0;
+  for (int i = 0; i < kDraws; ++i) valid += contains(draw(axes_, random)) ? 1 : 0;
+  return std::max(count, combinations(0) * valid / kDraws);
+}
+
+std::optional<Point> Space::sample(std::mt19937_64& random) const {
+  for (int i = 0; i < kDraws; ++i) {
+    if (Point point = draw(axes_, random); contains(point)) return point;
+  }
+  return std::nullopt;
+}
+
+std::string Space::exclusions() const {
+  std::map<const Rule*, double> excluded;
+  Walk walk(*this);
+  walk.steps_left = kCountingSteps;
+  walk.pruned = [&](const Rule& rule, std::size_t depth) { excluded[&rule] += combinations(depth); };
+  descend(walk, 0);
+  std::vector<std::string> reasons;
+  for (const std::vector<Rule>& rules : rules_) {
+    for (const Rule& rule : rules) {
+      if (!excluded.contains(&rule)) continue;
+      reasons.push_back(
+          fmt::format("{} ({}) excludes {:.0f}", rule.condition.text(), rule.place, excluded[&rule]));
+    }
+  }
+  return join(reasons, "; ");
+}
+
+}  // namespace tilebook

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "variants/family.hpp"
+#include "variants/search_space.hpp"
+
+namespace tilebook {
+
+/// The variants of one family that are valid for a shape on a target. A requirement is tested as soon as its
+/// last axis has a value, so whole branches are never visited.
+class Space final : public SearchSpace {
+ public:
+  /// `where` is a further requirement, over the family's slots.
+  Space(const Family& family, const Target& target, ShapeView shape, const Expr& where = 1);
+
+  const Family& family() const { return *family_; }
+
+  const std::vector<Axis>& axes() const override { return axes_; }
+  bool contains(const Point& point) const override;
+  double size() const override;
+  std::optional<Point> sample(std::mt19937_64& random) const override;
+  void for_each(const std::function<bool(const Point&)>& visit) const override;
+
+  std::optional<Point> first() const;
+
+  /// The requirements that exclude points, each with its place and their number.
+  std::string exclusions() const;
+
+ private:
+  struct Rule {
+    Expr condition;  // over the axes alone
+    std::string place;
+  };
+  struct Walk;
+
+  const Rule* broken(std::size_t depth, Expr::Slots slots) const;
+  const Rule* broken(const Point& point) const;
+  bool descend(Walk& walk, std::size_t depth) const;
+  double combinations(std::size_t depth) const;
+
+  const Family* family_;
+  std::vector<Axis> axes_;
+  std::vector<std::vector<Rule>> rules_;  // by the number of axes that must have values
+};
+
+}  // namespace tilebook
