@@ -26,6 +26,8 @@ class Registry {
   const Op& op(std::string_view name) const;
   const Family& family(std::string_view name) const;
 
+  bool has_family(std::string_view name) const { return families_.contains(name); }
+
   /// By name.
   std::vector<const Family*> families(const Op& op) const;
 

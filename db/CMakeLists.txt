@@ -1,0 +1,1 @@
+tilebook_library(db PUBLIC tilebook::lookup tilebook::variants)

@@ -1,0 +1,1 @@
+tilebook_library(lookup PUBLIC tilebook::core PRIVATE SQLite::SQLite3)

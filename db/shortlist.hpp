@@ -1,0 +1,21 @@
+// Decides who stands for a key, from its finals and measurements alone.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "db/lookup/sqlite.hpp"
+#include "db/records.hpp"
+
+namespace tilebook {
+
+/// The variants that a key has measurements of, as a final notes them: a sorted array of 64-bit hashes.
+std::string seen_variants(sql::Database& book, std::int64_t key);
+
+/// Rewrites the key's short list.
+void settle(sql::Database& book, std::int64_t key);
+
+/// False if `settle` would come to the same list after these new measurements.
+bool may_change_shortlist(sql::Database& book, std::int64_t key, std::span<const Measurement* const> added);
+
+}  // namespace tilebook

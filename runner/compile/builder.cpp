@@ -1,0 +1,195 @@
+#include "runner/compile/builder.hpp"
+
+#include <algorithm>
+#include <future>
+
+#include "runner/compile/cache.hpp"
+#include "runner/compile/codegen.hpp"
+#include "variants/core/text.hpp"
+#include "variants/hash.hpp"
+#include "variants/registry.hpp"
+
+namespace tilebook {
+namespace {
+
+constexpr std::size_t kLongestLog = 4000;
+
+std::string compiler_for(const Target& target) {
+  if (target.backend == "cpu") return "host";
+  if (target.model) return "model";
+  return target.backend == "cuda" ? "nvrtc" : target.backend;
+}
+
+// The log from its first error on.
+std::string shorten(std::string_view log) {
+  const std::string first = first_error(log);
+  return std::string(trim(log.substr(first.empty() ? 0 : log.find(first), kLongestLog)));
+}
+
+}  // namespace
+
+std::string first_error(std::string_view log) {
+  const std::vector<std::string_view> lines = split(trim(log), '\n');
+  for (const std::string_view mark : {"error:", "error #", "error   :", "fatal", "undefined reference"}) {
+    for (const std::string_view line : lines) {
+      if (line.find(mark) != std::string_view::npos) return std::string(trim(line));
+    }
+  }
+  return lines.empty() ? "" : std::string(lines.front());
+}
+
+Builder::Builder() : headers_(builtin_kernels() / "include"), pool_(usable_cores()) {}
+
+void Builder::add_unit(BuildPlan& plan, Step::Kind steps, const Sources& sources, CompileJob job,
+                       const Target& target) {
+  if (std::ranges::count(plan.recipe.steps, steps, &Step::kind) == 0) return;
+  const bool host = steps == Step::Kind::host;
+  job.compiler = host ? "host" : compiler_for(target);
+  job.arch = host ? "any" : target.arch;
+  job.source = sources.file;
+  if (job.source.find_first_of("\"\n") != std::string::npos)
+    throw Error("a source's path cannot hold a quote: " + quote(job.source));
+  job.prelude = "#include <tilebook/kernel.hpp>\n" + job.prelude;
+  const Epilogue epilogue = write_epilogue(plan.recipe, host                      ? Entries::host
+                                                        : target.backend == "cpu" ? Entries::cpu
+                                                                                  : Entries::gpu);
+  job.epilogue = epilogue.text;
+  job.entries = epilogue.entries;
+
+  std::vector<std::filesystem::path> include = sources.include;
+  include.push_back(headers_);
+  job.include.assign(include.begin(), include.end());
+  for (const std::string& flag : job.flags) {
+    if (flag.starts_with("-I")) include.emplace_back(flag.substr(2));
+  }
+  const auto tree_of = [&](const std::filesystem::path& file) -> const SourceTree& {
+    const std::string name =
+        to_wire(file.string(), std::vector<std::string>(include.begin(), include.end()), sources.axes);
+    if (!trees_.contains(name)) trees_.emplace(name, read_source_tree(file, include, sources.axes));
+    return trees_.at(name);
+  };
+  const SourceTree& tree = tree_of(sources.file);
+  job.files = tree.files;
+  job.intrinsics = tree.intrinsics;
+
+  const std::string& version = pool_.version(job.compiler);
+  const std::string hash =
+      hash_of({version, job.arch, job.prelude, tree.hash, job.epilogue,
+               tree_of(headers_ / "tilebook/host_entry.hpp").hash, to_wire(job.flags, job.libraries)});
+  // -march=native means something else on each kind of CPU, and several may share a cache.
+  static const std::string cpu = cpu_property("model name") + cpu_property("flags");
+  plan.units.push_back({steps, std::move(job), target.backend == "cpu" ? hash_of({hash, cpu}) : hash, &tree});
+  plan.hash = hash_of({plan.hash, hash});
+  plan.source_hash = hash_of({plan.source_hash, tree.hash}).substr(0, 16);
+  plan.compiler += (plan.compiler.empty() ? "" : "; ") + version;
+}
+
+BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView shape) {
+  const Family& family = *variant.family;
+  const std::vector<std::int64_t> slots = variant.slots(target, shape);
+  BuildPlan plan{.recipe = variant.resolve(target, shape)};
+  plan.hash = hash_of({plan.recipe.format()});
+
+  CompileJob job;
+  try {
+    job.prelude = define_axes(variant, slots);
+    for (const Options& options : family.options) {
+      if (options.when.evaluate(slots) != 0)
+        job.flags.insert(job.flags.end(), options.flags.begin(), options.flags.end());
+    }
+  } catch (const Error& error) {
+    throw Error(family.manifest.string() + ": " + variant.name() + ": " + error.what());
+  }
+  Sources sources{family.source, family.include, family.constants};
+  for (const Axis& axis : family.axes) sources.axes.push_back(axis.name);
+  if (target.backend == "cpu") job.libraries = family.libraries;
+  add_unit(plan, Step::Kind::kernel, sources, job, target);
+
+  // A GPU compiler's options mean nothing to the host's.
+  if (target.backend != "cpu")
+    std::erase_if(job.flags,
+                  [](const std::string& flag) { return !flag.starts_with("-D") && !flag.starts_with("-I"); });
+  job.libraries = family.libraries;
+  sources.file = family.host_source;
+  add_unit(plan, Step::Kind::host, sources, job, target);
+  return plan;
+}
+
+BuildPlan Builder::plan(const Routine& routine, const Target& target) {
+  BuildPlan plan{.recipe = routine.recipe.bind(routine.recipe.dims.size(), target.limits)};
+  plan.hash = hash_of({plan.recipe.format()});
+  add_unit(plan, Step::Kind::kernel, {routine.source}, {}, target);
+  return plan;
+}
+
+void Builder::continue_build(const std::shared_ptr<const BuildPlan>& plan, std::size_t next, Built built,
+                             const std::function<void(Built)>& done, bool later) {
+  if (next < plan->units.size() && built.error.empty()) built.error = plan->units[next].tree->complaint;
+  if (next == plan->units.size() || !built.error.empty() || built.trouble) {
+    done(std::move(built));
+    return;
+  }
+  const BuildPlan::Unit& unit = plan->units[next];
+  const auto take = [=, this, &unit](const Binary& binary, const std::exception_ptr& trouble) mutable {
+    built.trouble = trouble;
+    if (!binary.ok) built.error = binary.log.empty() ? "the compiler failed" : shorten(binary.log);
+    (unit.steps == Step::Kind::host ? built.image.host_binary : built.image.binary) = binary.bytes;
+    if (!binary.needs.empty()) built.image.needs = binary.needs;
+    auto symbol = binary.symbols.begin();
+    for (Step& step : built.image.recipe.steps) {
+      if (step.kind == unit.steps && symbol != binary.symbols.end()) step.symbol = *symbol++;
+    }
+    continue_build(plan, next + 1, std::move(built), done, later);
+  };
+  pool_.submit(unit.key, unit.job, take, later);
+}
+
+void Builder::start(const BuildPlan& plan, const std::function<void(Built)>& done, bool later) {
+  continue_build(std::make_shared<BuildPlan>(plan), 0, {.image = {.recipe = plan.recipe}}, done, later);
+}
+
+std::future<Built> Builder::start(const BuildPlan& plan) {
+  const auto promise = std::make_shared<std::promise<Built>>();
+  start(plan, [promise](Built built) {
+    built.trouble ? promise->set_exception(built.trouble) : promise->set_value(std::move(built));
+  });
+  return promise->get_future();
+}
+
+std::vector<Built> Builder::build(const std::vector<const BuildPlan*>& plans) {
+  std::vector<std::future<Built>> futures;
+  std::ranges::transform(plans, std::back_inserter(futures),
+                         [&](const BuildPlan* plan) { return start(*plan); });
+  std::vector<Built> all;
+  std::ranges::transform(futures, std::back_inserter(all),
+                         [](std::future<Built>& future) { return future.get(); });
+  return all;
+}
+
+void Builder::build_each(const std::vector<Variant>& variants, const Target& target, ShapeView shape,
+                         const std::function<void(const Variant&, const BuildPlan&, const Built&)>& visit) {
+  const std::size_t ahead = 16 * pool_.size();
+  std::deque<std::pair<BuildPlan, std::future<Built>>> started;
+  for (std::size_t next = 0; next < variants.size(); ++next) {
+    while (started.size() < ahead && next + started.size() < variants.size()) {
+      const BuildPlan planned = plan(variants[next + started.size()], target, shape);
+      started.emplace_back(planned, start(planned));
+    }
+    visit(variants[next], started.front().first, started.front().second.get());
+    started.pop_front();
+  }
+}
+
+bool Builder::is_cached(const BuildPlan& plan) {
+  return std::ranges::all_of(plan.units,
+                             [](const BuildPlan::Unit& unit) { return load_cached(unit.key).has_value(); });
+}
+
+StoredProgram to_stored(const BuildPlan& plan, const ProgramImage& image) {
+  if (plan.units.empty()) return {image};
+  const BuildPlan::Unit& unit = plan.units.front();
+  return {image, unit.tree->flattened, unit.job.prelude.substr(unit.job.prelude.find('\n') + 1),
+          join(unit.job.flags, "\n")};
+}
+
+}  // namespace tilebook

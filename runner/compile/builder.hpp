@@ -1,0 +1,83 @@
+#pragma once
+
+#include <future>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "db/records.hpp"
+#include "runner/compile/compile_pool.hpp"
+#include "variants/family.hpp"
+
+namespace tilebook {
+
+/// All that makes one program, known without compiling.
+struct BuildPlan {
+  struct Unit {
+    Step::Kind steps = Step::Kind::kernel;  // which of them it holds
+    CompileJob job;
+    std::string key;  // in the cache
+    const SourceTree* tree = nullptr;
+  };
+
+  Recipe recipe;
+  std::vector<Unit> units;  // the kernels, then the host steps
+  std::string hash;         // of the units and the recipe
+  std::string source_hash;
+  std::string compiler;  // its version
+};
+
+struct Built {
+  ProgramImage image;
+  std::string error;           // what the compiler said, if it failed
+  std::exception_ptr trouble;  // set if the machine is at fault
+};
+
+/// Makes programs from variants and routines. Call it from one thread.
+class Builder {
+ public:
+  Builder();
+
+  BuildPlan plan(const Variant& variant, const Target& target, ShapeView shape);
+  BuildPlan plan(const Routine& routine, const Target& target);
+
+  /// Calls `done`, on any thread. A plan for `later` waits until there is no other.
+  void start(const BuildPlan& plan, const std::function<void(Built)>& done, bool later = false);
+
+  /// Builds these together and waits. Throws any trouble.
+  std::vector<Built> build(const std::vector<const BuildPlan*>& plans);
+
+  /// Builds each variant, a few ahead, and calls `visit` for each in turn on this thread.
+  void build_each(const std::vector<Variant>& variants, const Target& target, ShapeView shape,
+                  const std::function<void(const Variant&, const BuildPlan&, const Built&)>& visit);
+
+  static bool is_cached(const BuildPlan& plan);
+
+  int processes() const { return pool_.size(); }
+  std::size_t compiled() const { return pool_.compiled(); }
+
+ private:
+  struct Sources {
+    std::filesystem::path file;
+    std::vector<std::filesystem::path> include;
+    std::vector<std::string> axes;
+  };
+
+  std::future<Built> start(const BuildPlan& plan);
+  void add_unit(BuildPlan& plan, Step::Kind steps, const Sources& sources, CompileJob job,
+                const Target& target);
+  void continue_build(const std::shared_ptr<const BuildPlan>& plan, std::size_t next, Built built,
+                      const std::function<void(Built)>& done, bool later);
+
+  std::filesystem::path headers_;
+  std::map<std::string, SourceTree> trees_;
+  CompilePool pool_;  // last, so that its threads end first
+};
+
+/// A built program as a book keeps it.
+StoredProgram to_stored(const BuildPlan& plan, const ProgramImage& image);
+
+/// The line of a compiler's log that says what is wrong.
+std::string first_error(std::string_view log);
+
+}  // namespace tilebook

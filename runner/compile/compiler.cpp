@@ -1,0 +1,42 @@
+#include "runner/compile/compiler.hpp"
+
+#include <cstdlib>
+
+namespace tilebook {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Of the first toolkit that has any of them.
+std::vector<std::string> cuda_folders(std::initializer_list<const char*> names) {
+  std::vector<fs::path> roots;
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const char* root = std::getenv(variable); root != nullptr && *root != 0) roots.emplace_back(root);
+  }
+#ifdef TILEBOOK_WITH_CUDA
+  roots.push_back(fs::path(TILEBOOK_CUDA_INCLUDE).parent_path());
+#endif
+  roots.emplace_back("/usr/local/cuda");
+  std::vector<std::string> folders;
+  std::error_code missing;
+  for (const fs::path& root : roots) {
+    for (const char* name : names) {
+      if (fs::is_directory(root / name, missing)) folders.push_back(root / name);
+    }
+    if (!folders.empty()) break;
+  }
+  return folders;
+}
+
+}  // namespace
+
+std::vector<std::string> cuda_include_folders() { return cuda_folders({"include", "include/cccl"}); }
+std::vector<std::string> cuda_library_folders() { return cuda_folders({"lib64", "lib"}); }
+
+Compiler find_compiler(std::string_view name) {
+  if (name == "host") return host_compiler();
+  if (name == "nvrtc") return nvrtc_compiler();
+  throw Error("there is no compiler for " + std::string(name));
+}
+
+}  // namespace tilebook

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runner/compile/source_tree.hpp"
+#include "runner/process/wire.hpp"
+
+namespace tilebook {
+
+/// One translation unit: `prelude`, then the file `source`, then `epilogue`.
+struct CompileJob {
+  std::string compiler;  // a name that `find_compiler` knows
+  std::string arch;
+  std::string prelude;
+  std::string source;
+  std::string epilogue;
+  std::vector<std::string> include;
+  std::vector<std::string> flags;
+  std::vector<std::string> libraries;
+  std::vector<std::string> entries;     // kernels as C++ names them, or symbols that the epilogue defines
+  std::vector<SourceTree::File> files;  // as they were when the job was made
+  bool intrinsics = false;
+
+  std::string text() const { return prelude + "#include \"" + source + "\"\n" + epilogue; }
+};
+
+struct Binary {
+  bool ok = false;
+  bool transient = false;  // a failure that says nothing of the source, such as a compiler that was killed
+  std::string log;
+  std::string bytes;
+  std::vector<std::string> symbols;  // one for each of the job's entries
+  std::string needs;                 // CPU features
+};
+
+TILEBOOK_WIRE(SourceTree::File, it.path, it.hash)
+TILEBOOK_WIRE(CompileJob, it.compiler, it.arch, it.prelude, it.source, it.epilogue, it.include, it.flags,
+              it.libraries, it.entries, it.files, it.intrinsics)
+TILEBOOK_WIRE(Binary, it.ok, it.transient, it.log, it.bytes, it.symbols, it.needs)
+
+/// Turns source into a binary, with no device. It runs in a helper process, and throws if its tools are
+/// missing.
+struct Compiler {
+  std::string (*version)();
+  Binary (*compile)(const CompileJob& job);
+};
+
+/// "host" or "nvrtc".
+Compiler find_compiler(std::string_view name);
+
+Compiler host_compiler();
+Compiler nvrtc_compiler();
+
+/// The folders that hold CUDA's headers and libraries on this machine.
+std::vector<std::string> cuda_include_folders();
+std::vector<std::string> cuda_library_folders();
+
+}  // namespace tilebook

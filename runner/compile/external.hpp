@@ -1,0 +1,19 @@
+// Compilers that are programs of their own.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runner/compile/compiler.hpp"
+
+namespace tilebook {
+
+/// The line of `program --version` that holds its version.
+std::string program_version(const std::string& program);
+
+/// Runs `command`, then the job's include folders, its text as a file with this extension, `-o FILE` and
+/// `after`. The binary's symbols are the job's entries as they are.
+Binary compile_with(std::vector<std::string> command, const CompileJob& job, const std::string& extension,
+                    const std::vector<std::string>& after = {});
+
+}  // namespace tilebook

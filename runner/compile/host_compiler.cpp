@@ -1,0 +1,110 @@
+// CPU kernels and host steps, as shared objects.
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "runner/compile/cache.hpp"
+#include "runner/compile/external.hpp"
+#include "runner/process/system.hpp"
+#include "variants/core/target.hpp"
+#include "variants/core/text.hpp"
+#include "variants/files.hpp"
+#include "variants/hash.hpp"
+
+namespace tilebook {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string program() {
+  for (const char* variable : {"TILEBOOK_CXX", "CXX"}) {
+    const char* name = std::getenv(variable);
+    if (name != nullptr && *name != 0 && std::string_view(name).find(' ') == std::string_view::npos)
+      return name;
+  }
+  return "c++";
+}
+
+std::string version() {
+  static const std::string text = program_version(program());
+  return text;
+}
+
+bool is_gcc() { return version().find("clang") == std::string::npos; }
+
+// <immintrin.h> is two thirds of a small kernel's compile time. GCC reads the plain header instead if the
+// precompiled one is missing or was made with other options.
+std::vector<std::string> precompiled_intrinsics(std::vector<std::string> command) {
+  const fs::path folder =
+      cache_folder() / "precompiled" / hash_of({version(), join(command, "\n"), cpu_property("flags")});
+  const fs::path header = folder / "intrinsics.h";
+  const fs::path image = folder / "intrinsics.h.gch";
+  std::error_code error;
+  fs::create_directories(folder, error);
+  try {
+    const Descriptor lock(open((folder / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+    flock(lock.get(), LOCK_EX);
+    if (!fs::exists(image)) {
+      write_file(header, "#include <immintrin.h>\n");
+      command.insert(command.end(), {"-x", "c++-header", header, "-o", folder / "draft"});
+      if (run_command(command).status != 0) return {};
+      fs::rename(folder / "draft", image, error);
+    }
+  } catch (const Error&) {
+    return {};
+  }
+  return {"-include", header};
+}
+
+// <tilebook/host_entry.hpp> leaves the vector extensions that the compiler was allowed in the binary, as
+// text.
+std::string needs_of(const std::string& bytes) {
+  constexpr std::string_view kMark = "tilebook needs:";
+  const std::size_t at = bytes.find(kMark);
+  return at == std::string::npos ? "" : std::string(trim(bytes.c_str() + at + kMark.size()));
+}
+
+Binary compile(const CompileJob& job) {
+  std::vector<std::string> command = {program(), "-std=c++20", "-O3",
+                                      "-fPIC",   "-pipe",      "-fvisibility=hidden"};
+  if (is_gcc()) command.emplace_back("-fno-gnu-unique");  // such symbols would be shared between variants
+  if (std::ranges::none_of(job.flags, [](const std::string& flag) { return flag.starts_with("-march="); }) &&
+      job.arch != "any") {
+    command.emplace_back("-march=native");
+  }
+  command.insert(command.end(), job.flags.begin(), job.flags.end());
+
+  std::vector<std::string> after = {"-shared", "-Wl,--as-needed"};
+  if (job.arch == "any") {
+    for (const std::string& folder : cuda_include_folders()) after.insert(after.end(), {"-isystem", folder});
+    for (const std::string& folder : cuda_library_folders()) {
+      after.insert(after.end(), {"-L" + folder, "-L" + folder + "/stubs", "-Xlinker", "-rpath=" + folder});
+    }
+  }
+  for (const std::string& library : job.libraries) after.push_back("-l" + library);
+
+  Binary binary;
+  const std::vector<std::string> header =
+      job.intrinsics && is_gcc() ? precompiled_intrinsics(command) : std::vector<std::string>();
+  if (!header.empty()) {
+    std::vector<std::string> with_header = command;
+    with_header.insert(with_header.end(), header.begin(), header.end());
+    binary = compile_with(with_header, job, ".cpp", after);
+  }
+  // The source's own errors are reported from a compile that a damaged precompiled header cannot have caused.
+  if (!binary.ok) {
+    binary = compile_with(command, job, ".cpp", after);
+    std::error_code ignored;
+    if (binary.ok && !header.empty()) fs::remove(header[1] + ".gch", ignored);
+  }
+  binary.needs = needs_of(binary.bytes);
+  return binary;
+}
+
+}  // namespace
+
+Compiler host_compiler() { return {version, compile}; }
+
+}  // namespace tilebook

@@ -1,0 +1,140 @@
+#include "runner/compile/source_tree.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <optional>
+#include <set>
+
+#include "variants/core/text.hpp"
+#include "variants/files.hpp"
+#include "variants/hash.hpp"
+
+namespace tilebook {
+namespace {
+
+namespace fs = std::filesystem;
+constexpr std::uintmax_t kLargestSource = 64 << 20;
+
+// Blanks out comments, keeping every other character in its place.
+std::string without_comments(std::string text) {
+  for (std::size_t at = 0; at + 1 < text.size(); ++at) {
+    if (text[at] == '"') {
+      while (++at < text.size() && text[at] != '"' && text[at] != '\n') at += text[at] == '\\' ? 1 : 0;
+    } else if (text[at] == '/' && (text[at + 1] == '/' || text[at + 1] == '*')) {
+      const std::size_t close = text[at + 1] == '/' ? text.find('\n', at) : text.find("*/", at + 2);
+      const std::size_t end = close == std::string::npos ? text.size() : close + (text[close] == '*' ? 2 : 0);
+      std::replace_if(&text[at], &text[end], [](char c) { return c != '\n'; }, ' ');
+      at = end - 1;
+    }
+  }
+  return text;
+}
+
+std::vector<std::string> words_of(std::string_view text) {
+  std::string spaced(text);
+  std::ranges::replace_if(spaced, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, ' ');
+  std::vector<std::string> words;
+  for (const std::string_view word : split(spaced, ' ')) {
+    if (!word.empty()) words.emplace_back(word);
+  }
+  return words;
+}
+
+class Scanner {
+ public:
+  Scanner(const std::vector<fs::path>& include, const std::vector<std::string>& axes) : include_(include) {
+    for (const std::string& axis : axes) axis_behind_[axis] = axis;
+  }
+
+  void read(const fs::path& path) {
+    if (!note(path)) return;
+    const std::string text = read_text(path, kLargestSource);
+    const std::string code = without_comments(text);
+    int line = 1;
+    for (std::size_t start = 0; start < code.size();) {
+      std::size_t end = code.find('\n', start);
+      while (end != std::string::npos && end > start && code[end - 1] == '\\') end = code.find('\n', end + 1);
+      end = std::min(end, code.size());
+      const std::string_view statement = std::string_view(code).substr(start, end - start);
+      const bool replaced = trim(statement).starts_with('#') && directive(trim(statement), path, line);
+      if (!replaced) tree.flattened.append(text, start, end - start) += '\n';
+      line += 1 + static_cast<int>(std::ranges::count(statement, '\n'));
+      start = end + 1;
+    }
+  }
+
+  SourceTree tree;
+
+ private:
+  bool note(const fs::path& path) {
+    if (!seen_.insert(fs::canonical(path)).second) return false;
+    tree.files.push_back({path.string(), hash_of({read_file(path, kLargestSource)})});
+    tree.hash = hash_of({tree.hash, tree.files.back().hash});
+    return true;
+  }
+
+  // Gives true if the flattened text does not need the line.
+  bool directive(std::string_view statement, const fs::path& path, int line) {
+    const std::vector<std::string> words = words_of(statement);
+    if (words.size() < 2) return false;
+    if (words[0] == "include") return include(statement, path.parent_path());
+    const auto axis = std::find_if(words.begin() + 1, words.end(),
+                                   [&](const auto& word) { return axis_behind_.contains(word); });
+    if (axis != words.end() && words[0] == "define") axis_behind_.emplace(words[1], axis_behind_.at(*axis));
+    if (axis != words.end() && (words[0].starts_with("if") || words[0].starts_with("elif")) &&
+        tree.complaint.empty()) {
+      tree.complaint = fmt::format(
+          "{0}:{1}: error: #{2} cannot see the axis {3}, which is a constant; use TB_{3} or `if constexpr`",
+          path.string(), line, words[0], axis_behind_.at(*axis));
+    }
+    return words[0] == "pragma" && words[1] == "once";
+  }
+
+  bool include(std::string_view statement, const fs::path& here) {
+    std::vector<fs::path> folders = include_;
+    const std::size_t open = statement.find_first_of("\"<");
+    if (open == std::string_view::npos || statement[open] == '"') folders.insert(folders.begin(), here);
+    if (open == std::string_view::npos) {
+      for (const fs::path& folder : folders) note_headers(folder);
+      return false;
+    }
+    const std::string_view name =
+        statement.substr(open + 1, statement.find_first_of("\">", open + 1) - open - 1);
+    tree.intrinsics = tree.intrinsics || name == "immintrin.h";
+    std::error_code missing;
+    const auto found = std::ranges::find_if(
+        folders, [&](const fs::path& folder) { return fs::is_regular_file(folder / name, missing); });
+    if (found != folders.end()) read(*found / name);
+    return found != folders.end();
+  }
+
+  // A macro names the header, so it could be any of these.
+  void note_headers(const fs::path& folder) {
+    std::error_code missing;
+    for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(folder, missing), {})) {
+      const std::string extension = path.extension();
+      if (extension.starts_with(".h") || extension.starts_with(".in") || extension == ".cuh") note(path);
+    }
+  }
+
+  const std::vector<fs::path>& include_;
+  std::map<std::string, std::string> axis_behind_;  // of an axis, or of a macro that uses one
+  std::set<fs::path> seen_;
+};
+
+}  // namespace
+
+SourceTree read_source_tree(const fs::path& source, const std::vector<fs::path>& include,
+                            const std::vector<std::string>& axes) {
+  Scanner scanner(include, axes);
+  for (const fs::path& folder : include) {
+    if (fs::exists(folder / "tilebook/kernel.hpp")) scanner.read(folder / "tilebook/kernel.hpp");
+  }
+  scanner.read(source);
+  return std::move(scanner.tree);
+}
+
+}  // namespace tilebook

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runner/launch/device.hpp"
+#include "runner/launch/host_step.hpp"
+#include "variants/core/program.hpp"
+
+namespace tilebook {
+
+/// A variant or packer, loaded on a device. The tuner times this very code.
+class Program {
+ public:
+  Program(Device& device, const ProgramImage& image);
+
+  const Recipe& recipe() const { return recipe_; }
+
+  /// Creates what the host steps need for this shape, so that `launch` need not.
+  void prepare(ShapeView shape) const;
+
+  /// Runs every step on `stream`. `buffers` has a pointer for each of the recipe's. It allocates nothing.
+  void launch(ShapeView shape, std::span<void* const> buffers, Stream stream) const;
+
+  /// The most that any step takes, with its dynamic shared memory.
+  Resources resources(ShapeView shape) const;
+
+ private:
+  Device* device_;
+  Recipe recipe_;
+  std::unique_ptr<Module> module_;
+  std::optional<Library> host_library_;
+  std::vector<void*> functions_;                  // by step
+  std::vector<std::unique_ptr<HostStep>> hosts_;  // by step
+};
+
+}  // namespace tilebook

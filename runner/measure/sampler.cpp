@@ -1,0 +1,122 @@
+#include "runner/measure/sampler.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace tilebook {
+namespace {
+
+constexpr std::size_t kCachesBetweenReads = 4;
+constexpr std::size_t kMostCopies = 4096;
+constexpr std::size_t kMostGraphCalls = 1024;
+constexpr double kEventsUs = 4;  // about what a pair of events adds to a graph
+
+std::size_t padded(std::size_t bytes) { return (bytes + 255) / 256 * 256; }
+
+}  // namespace
+
+Sampler::Sampler(Workbench& bench, Memory& evictor)
+    : bench_(bench),
+      device_(bench.device()),
+      method_(bench.problem().method),
+      gpu_(device_.info().target.backend != "cpu"),
+      evictor_(evictor) {}
+
+Sampler::Ring& Sampler::ring_for(const Recipe& recipe, const std::string& layout) {
+  Ring& ring = rings_[layout];
+  if (ring.copies != 0) return ring;
+  std::vector<Region> inputs;
+  std::size_t bytes = 0;
+  for (const Buffer& buffer : recipe.buffers) {
+    if (buffer.is_read())
+      bytes += inputs.emplace_back(Workbench::original(bench_.cases().front(), layout, buffer.name)).bytes;
+  }
+  const std::size_t enough =
+      2 + kCachesBetweenReads * device_.info().target[Limit::cache] / std::max<std::size_t>(bytes, 1);
+  const std::size_t copies = method_.cache == "warm" ? 1
+                             : method_.cache == "flush"
+                                 ? method_.calls
+                                 : std::min(enough, gpu_ ? kMostGraphCalls : kMostCopies);
+  std::size_t stride = 0;
+  for (const Region& input : inputs) stride += padded(input.bytes);
+  ring = {Memory(device_, stride * copies), stride, copies, copies == enough || method_.cache == "warm"};
+
+  std::byte* const start = ring.memory.data();
+  std::size_t offset = 0;
+  for (const Region& input : inputs) {
+    device_.copy(start + offset, input.data(), input.bytes, device_.stream());
+    offset += padded(input.bytes);
+  }
+  for (std::size_t made = 1; made < copies; made *= 2)
+    device_.copy(start + made * stride, start, std::min(made, copies - made) * stride, device_.stream());
+  // The last copies are in the cache now, and the first may be.
+  if (method_.cache == "cold") evict();
+  return ring;
+}
+
+void Sampler::evict() {
+  if (evictor_.size() == 0) {
+    evictor_ = Memory(device_, kCachesBetweenReads * device_.info().target[Limit::cache]);
+    device_.fill(evictor_.data(), 0, evictor_.size(), device_.stream());
+  }
+  // The leaderboards flush by writing, which leaves dirty lines for the timed call to write back.
+  method_.cache == "flush" ? device_.fill(evictor_.data(), 0, evictor_.size(), device_.stream())
+                           : bench_.support().read(evictor_);
+}
+
+void Sampler::reserve(const Recipe& recipe, const Trial& trial) {
+  ring_for(recipe, trial.layout);
+  if (evictor_.size() == 0 && (gpu_ || method_.cache != "warm")) evict();
+  bench_.working_set(recipe, trial.layout);
+}
+
+Sampler::Sample Sampler::make(const Program& program, const Trial& trial, std::size_t calls, bool prepared) {
+  Ring& ring = ring_for(program.recipe(), trial.layout);
+  const std::vector<Region> regions = bench_.working_set(program.recipe(), trial.layout);
+  if (!ring.complete) calls = std::min(calls, ring.copies);
+
+  // A graph replays fixed addresses, so it starts from the first copy, after an eviction. The CPU goes on
+  // round the ring.
+  const auto launch = [this, &program, &ring, regions, pointers = pointers_to(regions)](
+                          std::size_t count, Stream stream) mutable {
+    if (gpu_) ring.next = 0;
+    for (std::size_t call = 0; call < count; ++call) {
+      std::byte* input = ring.memory.data() + ring.next % ring.copies * ring.stride;
+      for (std::size_t i = 0; i < regions.size(); ++i) {
+        if (program.recipe().buffers[i].is_read())
+          pointers[i] = std::exchange(input, input + padded(regions[i].bytes));
+      }
+      program.launch(bench_.problem().shape, pointers, stream);
+      ++ring.next;
+    }
+  };
+  const std::shared_ptr<Batch> batch =
+      device_.record([launch = launch, calls](Stream stream) mutable { launch(calls, stream); });
+
+  return [this, &ring, batch, calls, prepared, launch = launch]() mutable {
+    // On a GPU the eviction also keeps the card busy while the graph is queued, so no launch latency is
+    // timed.
+    if (prepared &&
+        (gpu_ || method_.cache == "flush" || (!ring.complete && ring.next + calls > ring.copies))) {
+      evict();
+      ring.next = 0;
+    }
+    if (prepared && method_.cache == "warm") launch(1, device_.stream());
+    return batch->run_us() / static_cast<double>(calls);
+  };
+}
+
+double Sampler::probe(const Program& program, const Trial& trial) {
+  const double time = make(program, trial, 1, gpu_)();
+  return gpu_ ? std::max(time - kEventsUs, time / 4) : time;
+}
+
+Sampler::Sample Sampler::make(const Program& program, const Trial& trial, double call_us, double length_us) {
+  const double calls = std::clamp<double>(std::ceil(length_us / std::max(call_us, 0.01)), 1,
+                                          gpu_ ? kMostGraphCalls : kMostCopies);
+  return make(program, trial, static_cast<std::size_t>(method_.cache == "flush" ? method_.calls : calls),
+              true);
+}
+
+}  // namespace tilebook

@@ -1,0 +1,97 @@
+#include "runner/measure/support.hpp"
+
+#include <bit>
+#include <utility>
+
+#include "variants/registry.hpp"
+
+namespace tilebook {
+namespace {
+
+constexpr std::size_t kReports = 4 * kMaxBuffers;
+constexpr std::size_t kChunk = 16;
+
+}  // namespace
+
+Routine Support::routine() {
+  // The recipe's dimensions carry the kernel's scalar arguments.
+  Recipe recipe{.dims = {"task", "count", "type", "p", "q", "r"}, .buffers = {{"x"}, {"y"}, {"report"}}};
+  std::vector<std::string> names = recipe.dims;
+  names.insert(names.end(), kLimitNames.begin(), kLimitNames.end());
+  Step step{.name = "tilebook::support::tb_support"};
+  step.grid[0] = Expr::parse(
+      "min(ceil_div(count, 1024), 16 * sms) if max_block else min(ceil_div(count, 32768), threads)",
+      Expr::scope_of(names));
+  step.block[0] = Expr::parse("256 if max_block else 1", Expr::scope_of(names));
+  for (std::size_t i = 0; i < recipe.dims.size(); ++i)
+    step.args.push_back({Arg::Kind::integer, i == 0 || i == 2 ? DType::i32 : DType::i64, Expr::slot(i)});
+  for (std::int64_t i = 0; i < 3; ++i) step.args.push_back({.kind = Arg::Kind::buffer, .value = i});
+  recipe.steps = {step};
+  return {builtin_kernels() / "include/tilebook/support.hpp", recipe};
+}
+
+Support::Support(Device& device, const ProgramImage& image)
+    : device_(device), program_(device, image), reports_(device, (kReports + 1) * sizeof(Report)) {
+  device_.fill(reports_.data(), 0, reports_.size(), device_.stream());
+}
+
+void Support::run(Task task, std::size_t count, DType type, std::array<std::int64_t, 3> more, std::byte* x,
+                  std::byte* y) {
+  const bool check = task != Task::fill && task != Task::read && task != Task::decode;
+  const std::array<std::int64_t, 6> scalars = {static_cast<int>(task),
+                                               static_cast<std::int64_t>(count),
+                                               static_cast<int>(type),
+                                               more[0],
+                                               more[1],
+                                               more[2]};
+  const std::array<void*, 3> buffers = {x, y,
+                                        reports_.data() + (check ? queued_++ : kReports) * sizeof(Report)};
+  program_.launch(scalars, buffers, device_.stream());
+}
+
+void Support::fill(const Region& region, DType type, Fill fill, std::uint64_t seed) {
+  const int bytes = dtype_bits(type) / 8;
+  run(Task::fill, region.bytes / bytes, type,
+      {static_cast<int>(fill), static_cast<std::int64_t>(seed), bytes}, region.data(), nullptr);
+}
+
+void Support::read(const Memory& zeros) {
+  run(Task::read, zeros.size() / kChunk, DType::u8, {1}, zeros.data(), nullptr);
+}
+
+void Support::compare(const Region& got, const Region& want, DType type, Tolerance tolerance) {
+  run(Task::compare, got.bytes * 8 / dtype_bits(type), type,
+      {std::bit_cast<std::int64_t>(tolerance.rtol), std::bit_cast<std::int64_t>(tolerance.atol)}, got.data(),
+      want.data());
+}
+
+void Support::differ(const Region& a, const Region& b) {
+  run(Task::differ, a.size() / kChunk, DType::u8, {}, a.start, b.start);
+}
+
+void Support::guards(const Region& region) {
+  run(Task::guard, region.size() - region.bytes, DType::u8,
+      {Region::kPattern, Region::kGuard, static_cast<std::int64_t>(region.bytes)}, region.start, nullptr);
+}
+
+void Support::checksum(const Region& region) {
+  run(Task::checksum, region.size() / kChunk, DType::u8, {}, region.start, nullptr);
+}
+
+std::vector<Support::Report> Support::collect() {
+  std::vector<Report> reports(std::exchange(queued_, 0));
+  if (reports.empty()) return reports;
+  device_.download(reports.data(), reports_.data(), reports.size() * sizeof(Report));
+  device_.fill(reports_.data(), 0, reports.size() * sizeof(Report), device_.stream());
+  for (Report& report : reports) report.first = ~report.first;
+  return reports;
+}
+
+std::array<double, 2> Support::values(const Region& a, const Region& b, DType type, std::uint64_t index) {
+  std::array<double, 2> found{};
+  run(Task::decode, 2, type, {static_cast<std::int64_t>(index)}, a.data(), b.data());
+  device_.download(found.data(), reports_.data() + kReports * sizeof(Report), sizeof found);
+  return found;
+}
+
+}  // namespace tilebook

@@ -1,0 +1,177 @@
+// The measuring worker's side: the only code that loads kernels or opens a GPU context.
+#include "runner/measure/worker_process.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <list>
+
+#include "runner/compile/compile_pool.hpp"
+#include "runner/measure/sampler.hpp"
+#include "runner/measure/verifier.hpp"
+#include "runner/process/child.hpp"
+
+namespace tilebook {
+namespace {
+
+constexpr double kScreenSampleUs = 400;
+constexpr double kFinalSampleUs = 1000;
+constexpr int kFirstSamples = 3;
+constexpr int kMoreSamples = 4;
+constexpr double kClearLoser = 1.15;  // times the best so far
+constexpr int kFinalRounds = 15;
+constexpr int kSlowFinalRounds = 7;
+constexpr double kSlowUs = 2000;
+constexpr double kSetupSeconds = 1800;
+
+class Service {
+ public:
+  std::string answer(std::string_view request, Vitals& vitals) {
+    vitals_ = &vitals;
+    WireReader in(request);
+    const auto kind = in.read<Request>();
+    vitals.allow(kSetupSeconds);
+    if (kind == Request::list) return to_wire(list_devices());
+    if (kind == Request::open) return to_wire(open(in.read<std::string>()));
+    if (kind == Request::prepare) {
+      sampler_.reset();
+      bench_.reset();
+      auto problem = in.read<Problem>();
+      const bool own_host = device_->info().target.backend == "cpu" ||
+                            (problem.fixture.reference_on_cpu == 0 && !device_->info().target.model);
+      if (!own_host && !host_) host_ = open_device("cpu");
+      bench_.emplace(*device_, own_host ? *device_ : *host_, std::move(problem));
+      sampler_.emplace(*bench_, evictor_);
+      return {};
+    }
+    const auto trials = in.read<std::vector<Trial>>();
+    return to_wire(attempt(kind, trials, in.read<double>()));
+  }
+
+ private:
+  DeviceInfo open(const std::string& id) {
+    device_ = open_device(id.empty() ? list_devices().devices.front().id : id);
+    return device_->info();
+  }
+
+  // Each trial's outcome. After a failure the others have none worth keeping.
+  std::vector<Outcome> attempt(Request kind, const std::vector<Trial>& trials, double best_us) {
+    const bool timed = kind == Request::screen || kind == Request::final;
+    vitals_->item = -1;  // what goes wrong here is no variant's fault
+    for (const Trial& trial : trials) bench_->pack(trial.layout, trial.packer);
+    std::vector<Outcome> outcomes(trials.size());
+    std::list<Program> programs;
+    try {
+      for (std::size_t i = 0; i < trials.size(); ++i) {
+        vitals_->item = static_cast<std::int64_t>(i);
+        vitals_->memory_limit = 0;
+        vitals_->allow(kSetupSeconds);
+        timed ? sampler_->reserve(trials[i].program.recipe, trials[i])
+              : void(bench_->working_set(trials[i].program.recipe, trials[i].layout));
+        vitals_->memory_limit = resident_bytes(getpid()) + memory_allowance();
+        // Loading runs a library's constructors, and cuBLASLt's take seconds.
+        allow(trials[i].program.host_binary.empty() ? 0 : 60e6);
+        const Program& program = programs.emplace_back(*device_, trials[i].program);
+        program.prepare(bench_->problem().shape);
+        outcomes[i] = verify(*bench_, program, trials[i],
+                             [&] { allow(trials[i].program.host_binary.empty() ? 0 : 60e6); });
+        if (outcomes[i].status == Status::ok) continue;
+        outcomes[i].tainted = outcomes[i].tainted || !bench_->intact();
+        return outcomes;
+      }
+      if (kind == Request::screen) screen(programs.front(), trials.front(), best_us, outcomes.front());
+      if (kind == Request::final) hold_final(programs, trials, outcomes);
+      if (timed) outcomes.front().health = health(kind == Request::final);
+    } catch (const Error& error) {
+      const bool alive = device_answers();
+      outcomes.at(vitals_->item) = {
+          alive ? Status::launch_error : Status::crash, error.what(), {}, false, !alive};
+    }
+    return outcomes;
+  }
+
+  void screen(const Program& program, const Trial& trial, double best_us, Outcome& outcome) {
+    allow(0);
+    const double call_us = sampler_->probe(program, trial);
+    const std::vector<Sampler::Sample> sample = {
+        watched(0, sampler_->make(program, trial, call_us, kScreenSampleUs), call_us)};
+    const bool hopeless = call_us > kSlowUs && call_us > 3 * best_us && best_us > 0;
+    outcome.samples = take_samples(sample, hopeless ? 1 : kFirstSamples).front();
+    if (best_us > 0 && std::ranges::min(outcome.samples) > kClearLoser * best_us) return;
+    const std::vector<float> more = take_samples(sample, kMoreSamples).front();
+    outcome.samples.insert(outcome.samples.end(), more.begin(), more.end());
+  }
+
+  void hold_final(const std::list<Program>& programs, const std::vector<Trial>& trials,
+                  std::vector<Outcome>& outcomes) {
+    std::vector<Sampler::Sample> samples;
+    double fastest_us = kSlowUs;
+    for (const Program& program : programs) {
+      const Trial& trial = trials[samples.size()];
+      vitals_->item = static_cast<std::int64_t>(samples.size());
+      allow(0);
+      const double call_us = trial.expected_us > 0 ? trial.expected_us : sampler_->probe(program, trial);
+      if (trial.verified) fastest_us = std::min(fastest_us, call_us);
+      samples.push_back(
+          watched(samples.size(), sampler_->make(program, trial, call_us, kFinalSampleUs), call_us));
+    }
+    take_samples(samples, 1);
+    std::vector<std::vector<float>> times =
+        take_samples(samples, fastest_us < kSlowUs ? kFinalRounds : kSlowFinalRounds);
+    for (std::size_t i = 0; i < outcomes.size(); ++i) outcomes[i].samples = std::move(times[i]);
+  }
+
+  Sampler::Sample watched(std::size_t item, const Sampler::Sample& sample, double call_us) {
+    return [=, this] {
+      vitals_->item = static_cast<std::int64_t>(item);
+      allow(10 * std::max(call_us * bench_->problem().method.calls, kFinalSampleUs));
+      return sample();
+    };
+  }
+
+  void allow(double extra_us) { vitals_->allow(bench_->problem().method.timeout + extra_us * 1e-6); }
+
+  std::int64_t memory_allowance() const {
+    return device_->info().target.backend == "cpu"
+               ? std::min<std::int64_t>(device_->info().memory / 4, 4LL << 30)
+               : 16LL << 30;
+  }
+
+  // After a fault in a kernel, every call on its GPU context fails.
+  bool device_answers() {
+    try {
+      bench_->support().collect();
+      device_->synchronize();
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  // Asking takes a millisecond or more, so it is not done for each variant.
+  DeviceHealth health(bool now) {
+    const auto time = std::chrono::steady_clock::now();
+    if (!now && time - asked_ < std::chrono::seconds(1)) return {};
+    asked_ = time;
+    return device_->health();
+  }
+
+  Vitals* vitals_ = nullptr;
+  std::unique_ptr<Device> device_, host_;
+  Memory evictor_;
+  std::optional<Workbench> bench_;
+  std::optional<Sampler> sampler_;
+  std::chrono::steady_clock::time_point asked_;
+};
+
+}  // namespace
+
+void serve_if_child(int argc, char** argv) {
+  if (argc != 3 || argv[1] != kChildFlag) return;
+  if (std::string_view(argv[2]) == "compile") serve_compiles();
+  Service service;
+  serve_parent([&](std::string_view request, Vitals& vitals) { return service.answer(request, vitals); });
+}
+
+}  // namespace tilebook

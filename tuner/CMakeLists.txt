@@ -1,0 +1,15 @@
+set(parts tilebook::runner)
+if(TARGET tilebook::reports)
+  list(APPEND parts tilebook::reports)
+endif()
+tilebook_library(tuning FOLDERS search sweep PUBLIC ${parts} PRIVATE nlohmann_json::nlohmann_json)
+
+# The commands register themselves, so they are linked as objects and not from a library.
+file(GLOB commands CONFIGURE_DEPENDS commands/*.cpp)
+add_executable(tuner ${commands})
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/tuner/tuner)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/commands ${PROJECT_BINARY_DIR}/include/tuner/tuner/commands SYMBOLIC)
+target_include_directories(tuner PRIVATE ${PROJECT_BINARY_DIR}/include/tuner)
+target_link_libraries(tuner PRIVATE tilebook::tuning Boost::program_options)
+set_source_files_properties(commands/command_line.cpp PROPERTIES COMPILE_DEFINITIONS TILEBOOK_VERSION="${PROJECT_VERSION}")
+tilebook_configure(tuner)

@@ -1,0 +1,55 @@
+#include <fmt/core.h>
+
+#include "runner/session.hpp"
+#include "tuner/commands/command.hpp"
+#include "tuner/output.hpp"
+
+namespace tilebook {
+namespace {
+
+int run(const Arguments& arguments) {
+  const auto registry = load_registry(arguments);
+  const Op& op = registry->op(arguments.required("op"));
+  const Shape shape = read_shape(arguments, op);
+  Session session(*registry, op, arguments.text("device"), read_method(arguments));
+  session.check(shape);
+  const std::vector<Variant> variants = choose_variants(arguments, *registry, op, session.target(), shape);
+  if (variants.empty()) return kFailed;
+  Worker& worker = *session.workers().front();
+  worker.prepare(session.problem(shape));
+
+  std::size_t failed = 0;
+  std::vector<JsonObject> objects;
+  session.builder().build_each(variants, session.target(), shape,
+                               [&](const Variant& variant, const BuildPlan& plan, const Built& built) {
+                                 Measurement result = session.describe(variant, plan, shape);
+                                 apply(built.error.empty()
+                                           ? worker.verify(session.trial(*variant.family, built.image))
+                                           : Outcome{Status::compile_error, built.error},
+                                       result);
+                                 failed += result.status == Status::ok ? 0 : 1;
+                                 if (arguments.has("json")) {
+                                   objects.push_back(to_json(session.subject(shape), result)
+                                                         .text("message", result.message)
+                                                         .flag("reproducible", result.reproducible));
+                                 } else {
+                                   fmt::print("{}  {}{}{}\n", status_name(result.status), variant.name(),
+                                              result.message.empty() ? "" : ": ", result.message);
+                                   std::fflush(stdout);
+                                 }
+                               });
+  if (arguments.has("json")) fmt::print("{}", json_array(objects));
+  fmt::print(stderr, "{} of {} passed on {}\n", variants.size() - failed, variants.size(),
+             session.device().name);
+  return failed == 0 ? kDone : kFailed;
+}
+
+const Registration kCommand({"check", "verify variants against the reference, without timing them",
+                             "--op OP --shape SHAPE [OPTIONS]",
+                             "--op mxfp4_gemm --shape 17x256x512 --sample 10",
+                             common_options({"op", "shape", "device", "family", "where", "layout", "variant",
+                                             "sample", "seed", "timeout", "kernels", "json"}),
+                             run});
+
+}  // namespace
+}  // namespace tilebook

@@ -1,0 +1,77 @@
+#include <fmt/core.h>
+
+#include "runner/compile/builder.hpp"
+#include "tuner/commands/command.hpp"
+#include "tuner/output.hpp"
+#include "variants/files.hpp"
+#include "variants/hash.hpp"
+
+namespace tilebook {
+namespace {
+
+// Named by its contents, so that variants which share a binary share a file.
+std::string save(const std::filesystem::path& folder, const Variant& variant, const std::string& binary) {
+  const std::string& backend = variant.family->backend;
+  const char* extension = backend == "cuda" ? "cubin" : backend == "hip" ? "hsaco" : "so";
+  const std::filesystem::path file =
+      folder / fmt::format("{}-{}.{}", variant.family->name, hash_of({binary}).substr(0, 12), extension);
+  std::filesystem::create_directories(folder);
+  write_file(file, binary);
+  return file;
+}
+
+int run(const Arguments& arguments) {
+  const auto registry = load_registry(arguments);
+  const Op& op = registry->op(arguments.required("op"));
+  const Shape shape = read_shape(arguments, op);
+  const Target target = read_target(arguments);
+  const std::vector<Variant> variants = choose_variants(arguments, *registry, op, target, shape);
+  if (variants.empty()) return kFailed;
+
+  Builder builder;
+  std::size_t failed = 0;
+  std::vector<JsonObject> objects;
+  builder.build_each(
+      variants, target, shape, [&](const Variant& variant, const BuildPlan& /*plan*/, const Built& built) {
+        const bool ok = built.error.empty();
+        const std::string& binary = built.image.binary;
+        const std::string_view status = status_name(ok ? Status::ok : Status::compile_error);
+        const std::string file =
+            ok && !binary.empty() && arguments.has("out") ? save(arguments.text("out"), variant, binary) : "";
+        failed += ok ? 0 : 1;
+        if (arguments.has("json")) {
+          objects.emplace_back()
+              .text("op", op.name)
+              .text("shape", format_shape(shape))
+              .text("arch", target.arch)
+              .text("family", variant.family->name)
+              .params(variant.params())
+              .text("status", status)
+              .text("message", built.error)
+              .text("binary", hash_of({binary}))
+              .text("file", file);
+        } else {
+          fmt::print("{}  {}{}{}{}\n", status, variant.name(),
+                     !ok            ? ": "
+                     : file.empty() ? ""
+                                    : "  ",
+                     built.error, file);
+        }
+      });
+  if (arguments.has("json")) fmt::print("{}", json_array(objects));
+  fmt::print(stderr, "{} of {} compiled for {}\n", variants.size() - failed, variants.size(), target.arch);
+  return failed == 0 ? kDone : kFailed;
+}
+
+const Registration kCommand(
+    {"compile", "compile variants for an architecture, with no GPU",
+     "--op OP --shape SHAPE --arch ARCH [OPTIONS]",
+     "--op mxfp4_gemm --shape 16x2112x7168 --arch sm_90a --sample 8 --out cubins",
+     common_options(
+         {"op", "shape", "family", "where", "layout", "variant", "sample", "seed", "kernels", "json"},
+         {{"arch", "ARCH", "sm_80, sm_90a, sm_100a, gfx950, cpu ... (default: the first GPU's, else cpu)"},
+          {"out", "DIR", "write the binaries here"}}),
+     run});
+
+}  // namespace
+}  // namespace tilebook

@@ -1,0 +1,7 @@
+#include "runner/measure/worker_process.hpp"
+#include "tuner/commands/command.hpp"
+
+int main(int argc, char** argv) {
+  tilebook::serve_if_child(argc, argv);
+  return tilebook::run_tuner({argv + 1, argv + argc});
+}

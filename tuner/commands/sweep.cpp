@@ -1,0 +1,144 @@
+#include "tuner/sweep/sweep.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
+#include "tuner/commands/command.hpp"
+#include "tuner/sweep/recheck.hpp"
+#include "tuner/sweep/summary.hpp"
+#include "variants/core/text.hpp"
+
+namespace tilebook {
+namespace {
+
+std::vector<Shape> read_shapes(const Arguments& arguments, const Op& op) {
+  std::vector<Shape> shapes;
+  std::set<Shape> seen;
+  const auto add = [&](const Shape& shape) {
+    op.check(shape);
+    if (seen.insert(shape).second) shapes.push_back(shape);
+  };
+  for (const std::string& text : arguments.all("shape")) add(parse_shape(text));
+  for (const std::string& name : arguments.all("suite")) {
+    if (!op.suites.contains(name)) {
+      std::vector<std::string> names;
+      for (const auto& [known, suite] : op.suites) names.push_back(known);
+      throw Error(fmt::format("{} has no suite {}; it has {}", op.name, quote(name),
+                              names.empty() ? "none" : join(names, ", ")));
+    }
+    std::ranges::for_each(op.suites.at(name), add);
+  }
+  return shapes;
+}
+
+std::optional<std::int64_t> slurm_value(const char* variable) {
+  const char* text = std::getenv(variable);
+  return text != nullptr ? parse_integer(text) : std::nullopt;
+}
+
+Shard read_shard(const Arguments& arguments) {
+  std::int64_t index = 0;
+  std::int64_t count = 1;
+  if (arguments.has("shard")) {
+    const std::string text = arguments.text("shard");
+    const std::vector<std::string_view> parts = split(text, '/');
+    index = parts.size() == 2 ? parse_integer(parts[0]).value_or(-1) : -1;
+    count = parts.size() == 2 ? parse_integer(parts[1]).value_or(0) : 0;
+    if (index < 0 || index >= count)
+      throw Error("--shard takes I/N with I from 0 to N - 1, not " + quote(text));
+  } else if (const auto task = slurm_value("SLURM_ARRAY_TASK_ID")) {
+    const std::int64_t first = slurm_value("SLURM_ARRAY_TASK_MIN").value_or(0);
+    const std::int64_t step = std::max<std::int64_t>(slurm_value("SLURM_ARRAY_TASK_STEP").value_or(1), 1);
+    count = slurm_value("SLURM_ARRAY_TASK_COUNT").value_or(0);
+    index = (*task - first) / step;
+    const std::int64_t last = first + (count - 1) * step;
+    if (index < 0 || index >= count || slurm_value("SLURM_ARRAY_TASK_MAX").value_or(last) != last) {
+      throw Error("this job array's task ids are not evenly spaced, so they give no shard; use --shard I/N");
+    }
+    fmt::print(stderr, "shard {}/{}, from the job array\n", index, count);
+  }
+  return {static_cast<std::size_t>(index), static_cast<std::size_t>(count)};
+}
+
+int finish(const Arguments& arguments, Store& store, const std::vector<Subject>& subjects) {
+  const Summary summary = summarize_sweep(store, subjects, arguments.text("layout"), arguments.has("json"));
+  fmt::print("{}", summary.text);
+  return summary.complete ? kDone : kFailed;
+}
+
+int run_recheck(const Arguments& arguments) {
+  for (const char* other : {"retune", "budget", "time-limit", "shard", "family", "where"}) {
+    if (arguments.has(other))
+      throw Error(
+          fmt::format("--recheck takes the short lists as they are, so --{} does not go with it", other));
+  }
+  std::set<std::string> shapes;
+  if (arguments.has("shape") || arguments.has("suite")) {
+    const auto registry = load_registry(arguments);
+    for (const Shape& shape : read_shapes(arguments, registry->op(arguments.required("op"))))
+      shapes.insert(format_shape(shape));
+  }
+  const Method method = read_method(arguments);
+  std::vector<Subject> subjects = Store(book_path(arguments), Store::Mode::read).subjects();
+  Worker worker(arguments.text("device") == "all" ? "" : arguments.text("device"));
+  std::erase_if(subjects, [&](const Subject& subject) {
+    return subject.op != arguments.text("op", subject.op) || subject.device != worker.info().name ||
+           subject.cache != method.cache || (!shapes.empty() && !shapes.contains(subject.shape));
+  });
+  for (const Subject& subject : subjects) shapes.erase(subject.shape);
+  if (subjects.empty() || !shapes.empty()) {
+    fmt::print(stderr, "tuner: {} has no {} winner to recheck on {}{}{}\n", book_path(arguments),
+               method.cache, worker.info().name, shapes.empty() ? "" : " for ", join(shapes, ", "));
+    if (subjects.empty()) return kFailed;
+  }
+  Store store(book_path(arguments), Store::Mode::write);
+  const bool held = recheck(worker, store, subjects, method);
+  return std::max(finish(arguments, store, subjects), held && shapes.empty() ? kDone : kFailed);
+}
+
+int run(const Arguments& arguments) {
+  catch_interrupts();
+  if (arguments.has("recheck")) return run_recheck(arguments);
+  const auto registry = load_registry(arguments);
+  const Op& op = registry->op(arguments.required("op"));
+  const std::vector<Shape> shapes = read_shapes(arguments, op);
+  if (shapes.empty()) throw Error("say which shapes to tune, with --shape or --suite");
+
+  SweepOptions options{.filter = read_filter(arguments),
+                       .budget = static_cast<std::size_t>(arguments.integer("budget", 0, 1)),
+                       .seed = static_cast<std::uint64_t>(arguments.integer("seed", 0, 0)),
+                       .time_limit = arguments.positive("time-limit", 0),
+                       .shard = read_shard(arguments),
+                       .retune = arguments.has("retune")};
+  // A sweep that may be cut short should not spend all its time in one corner of the space.
+  options.strategy = options.budget != 0 || options.time_limit > 0 ? "random" : "exhaustive";
+
+  Session session(*registry, op, arguments.text("device"), read_method(arguments));
+  check_sweep(session, shapes, options);
+  Store store(book_path(arguments), Store::Mode::write);
+  return finish(arguments, store, sweep(session, store, shapes, options));
+}
+
+const Registration kCommand(
+    {"sweep", "verify and time the variants for some shapes, and store the winners",
+     "--op OP (--shape SHAPE... | --suite NAME) [OPTIONS]", "--op mxfp4_gemm --suite leaderboard",
+     common_options(
+         {"op", "db", "family", "where", "layout", "cache", "seed", "timeout", "kernels", "json"},
+         {{"shape", "SHAPE...", "the op's dimensions joined by x, such as 16x2112x7168"},
+          {"suite", "NAME...", "a list of shapes from the op's manifest, such as leaderboard"},
+          {"device", "DEVICE",
+           "one that `tuner devices` lists, several joined by commas, or all for every GPU of the first "
+           "one's model (default: the first GPU, else the CPU)"},
+          {"budget", "N", "measure at most N variants for each shape"},
+          {"time-limit", "SECONDS", "share this time among the shapes; each still gets a verified winner"},
+          {"calls", "N", "with --cache flush: calls to time after each flush (default: 1)"},
+          {"shard", "I/N", "do part I of N, counted from 0 (default: this task of a Slurm job array)"},
+          {"retune", "", "measure again what the book already has"},
+          {"recheck", "", "verify and time the stored winners and baselines again, with no compiling"}}),
+     run});
+
+}  // namespace
+}  // namespace tilebook

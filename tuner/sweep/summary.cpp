@@ -1,0 +1,114 @@
+#include "tuner/sweep/summary.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <map>
+
+#include "tuner/output.hpp"
+#include "variants/core/text.hpp"
+
+namespace tilebook {
+namespace {
+
+struct Row {
+  const Subject* subject;
+  std::optional<Measurement> winner;
+  double baseline_us = NAN;
+  double floor_us = NAN;
+  std::map<Status, int> counts;
+
+  double time_us() const { return winner ? winner->timing.median : NAN; }
+  double gigabytes() const { return static_cast<double>(subject->bytes) / time_us() / 1e3; }
+  double teraflops() const { return static_cast<double>(subject->flops) / time_us() / 1e6; }
+};
+
+std::vector<Row> rows_of(Store& store, const Subject& subject, const std::string& layout) {
+  Row common{&subject};
+  std::vector<Measurement> winners;
+  for (const Standing& entry : store.standings(subject)) {
+    const Measurement& result = entry.measurement;
+    if (entry.winner && (layout.empty() || layout == result.layout)) winners.push_back(result);
+    if (result.role == Role::baseline)
+      common.baseline_us = std::fmin(common.baseline_us, result.timing.median);
+    if (result.role == Role::floor) common.floor_us = std::fmin(common.floor_us, result.timing.median);
+  }
+  for (const Measurement& result : store.latest(subject)) ++common.counts[result.status];
+  std::vector<Row> rows(std::max<std::size_t>(winners.size(), 1), common);
+  for (std::size_t i = 0; i < winners.size(); ++i) rows[i].winner = winners[i];
+  return rows;
+}
+
+std::string figure(double value, const char* format) {
+  return std::isfinite(value) ? fmt::format(fmt::runtime(format), value) : "-";
+}
+
+std::string as_table(const std::vector<Row>& rows) {
+  std::vector<std::vector<std::string>> cells = {{"shape", "winner", ">\u00B5s", ">GB/s", ">TFLOP/s",
+                                                  ">baseline \u00B5s", ">speed-up", ">of floor", "failures"}};
+  double log_time = 0;
+  double log_baseline = 0;
+  bool one_each = true;
+  for (const Row& row : rows) {
+    std::vector<std::string> failures;
+    for (const auto& [status, count] : row.counts) {
+      if (status != Status::ok) failures.push_back(fmt::format("{} {}", count, status_name(status)));
+    }
+    one_each = one_each && cells.back()[0] != row.subject->shape;
+    cells.push_back({row.subject->shape, row.winner ? row.winner->name() : "none",
+                     figure(row.time_us(), "{:.2f}"),
+                     figure(row.gigabytes(), row.gigabytes() < 100 ? "{:.1f}" : "{:.0f}"),
+                     figure(row.teraflops(), row.teraflops() < 1 ? "{:.3f}" : "{:.1f}"),
+                     figure(row.baseline_us, "{:.2f}"), figure(row.baseline_us / row.time_us(), "{:.2f}x"),
+                     figure(100 * row.floor_us / row.time_us(), "{:.0f} %"),
+                     failures.empty() ? "0" : join(failures, ", ")});
+    log_time += std::log(row.time_us()) / static_cast<double>(rows.size());
+    log_baseline += std::log(row.baseline_us) / static_cast<double>(rows.size());
+  }
+  if (rows.size() > 1 && one_each && std::isfinite(log_time)) {
+    cells.push_back({"geometric mean", "", figure(std::exp(log_time), "{:.2f}"), "", "",
+                     figure(std::exp(log_baseline), "{:.2f}"),
+                     figure(std::exp(log_baseline - log_time), "{:.2f}x"), "", ""});
+  }
+  return format_table(cells);
+}
+
+std::string as_json(const std::vector<Row>& rows) {
+  std::vector<JsonObject> objects;
+  for (const Row& row : rows) {
+    JsonObject counts;
+    for (const auto& [status, count] : row.counts) counts.integer(status_name(status), count);
+    JsonObject object;
+    if (row.winner) {
+      object = to_json(*row.subject, *row.winner);
+    } else {
+      object.text("op", row.subject->op)
+          .text("shape", row.subject->shape)
+          .text("device", row.subject->device)
+          .text("cache", row.subject->cache);
+      for (const char* key : {"layout", "family", "params", "status", "time_us"}) object.raw(key, "null");
+    }
+    objects.push_back(object.number("gb_per_s", row.gigabytes())
+                          .number("tflop_per_s", row.teraflops())
+                          .number("baseline_us", row.baseline_us)
+                          .number("floor_us", row.floor_us)
+                          .raw("counts", counts.str()));
+  }
+  return json_array(objects);
+}
+
+}  // namespace
+
+Summary summarize_sweep(Store& store, const std::vector<Subject>& subjects, const std::string& layout,
+                        bool json) {
+  Summary summary;
+  std::vector<Row> rows;
+  for (const Subject& subject : subjects) {
+    for (const Row& row : rows_of(store, subject, layout))
+      summary.complete = rows.emplace_back(row).winner && summary.complete;
+  }
+  summary.text = json ? as_json(rows) : as_table(rows);
+  return summary;
+}
+
+}  // namespace tilebook

@@ -1,0 +1,121 @@
+#include "tuner/sweep/sweep.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "tuner/sweep/final.hpp"
+#include "tuner/sweep/screening.hpp"
+
+namespace tilebook {
+namespace {
+
+constexpr std::size_t kCompiledAhead = 256;
+
+Clock::time_point after(double seconds) {
+  return Clock::now() +
+         std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(std::min(seconds, 1e9)));
+}
+
+double variants_to_measure(const std::vector<Space>& spaces, const SweepOptions& options) {
+  double count = 0;
+  for (const Space& space : spaces) count += space.size();
+  count = std::ceil(count / static_cast<double>(options.shard.count));
+  return options.budget != 0 ? std::min(count, static_cast<double>(options.budget)) : count;
+}
+
+// Keeps the compilers busy through the end of one shape and its final with the start of the next.
+void compile_ahead(Session& session, Store& store, const Selection& selection, const Shape& shape) {
+  if (!store.latest(session.subject(shape)).empty()) return;
+  std::size_t left = kCompiledAhead;
+  for (const Space& space : selection.chosen(shape)) {
+    space.for_each([&](const Point& point) {
+      if (left == 0) return false;
+      const BuildPlan plan = session.plan({&space.family(), point}, shape);
+      if (Builder::is_cached(plan)) return true;
+      session.builder().start(plan, [](const Built&) {}, true);
+      return --left > 0;
+    });
+  }
+}
+
+void warn_of_new_driver(ShapeRun& run) {
+  for (const Standing& entry : run.store.standings(run.subject)) {
+    if (!entry.winner || entry.measurement.driver == run.session.device().driver) continue;
+    run.progress.warn("driver", fmt::format("the book's winners were timed with driver {}, and this is {}; "
+                                            "`tuner sweep --recheck` verifies and times them again",
+                                            entry.measurement.driver, run.session.device().driver));
+  }
+}
+
+}  // namespace
+
+void check_sweep(const Session& session, const std::vector<Shape>& shapes, const SweepOptions& options) {
+  if (session.target().model)
+    throw Error("the instruction model gives no times; use `tuner check` or `tuner run` with it");
+  const Selection selection(session.registry(), session.op(), session.target(), options.filter);
+  for (const Shape& shape : shapes) {
+    session.check(shape);
+    if (options.budget == 0 || options.strategy == "exhaustive")
+      refuse_if_huge(selection.chosen(shape), "search it with --budget N");
+  }
+}
+
+std::vector<Subject> sweep(Session& session, Store& store, const std::vector<Shape>& all_shapes,
+                           const SweepOptions& given) {
+  // Shards take whole shapes where that shares the work evenly enough, and else a part of each shape's
+  // variants.
+  SweepOptions options = given;
+  const Shard shard = given.shard;
+  const bool by_shape = all_shapes.size() % shard.count == 0 || all_shapes.size() >= 4 * shard.count;
+  std::vector<Shape> shapes;
+  for (std::size_t i = 0; i < all_shapes.size(); ++i) {
+    if (!by_shape || i % shard.count == shard.index) shapes.push_back(all_shapes[i]);
+  }
+  if (by_shape) options.shard = {};
+
+  const Selection selection(session.registry(), session.op(), session.target(), options.filter);
+  const Clock::time_point end = options.time_limit > 0 ? after(options.time_limit) : Clock::time_point::max();
+  double total = 0;
+  for (const Shape& shape : shapes) total += variants_to_measure(selection.chosen(shape), options);
+  Progress progress(total, end);
+
+  std::vector<Subject> subjects;
+  double final_seconds = 0;
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    ShapeRun run(session, store, progress, shapes[i]);
+    const std::vector<Space> spaces = selection.chosen(run.shape);
+    const double variants = variants_to_measure(spaces, options);
+    if (variants == 0) progress.warn(run.subject.shape, selection.why_none(run.shape));
+    progress.start_shape(fmt::format("[{}/{}] {}", i + 1, shapes.size(), run.subject.shape), variants);
+    warn_of_new_driver(run);
+
+    const double share =
+        std::chrono::duration<double>(end - Clock::now()).count() / static_cast<double>(shapes.size() - i);
+    const bool ahead = i + 1 < shapes.size() && options.strategy == "exhaustive" &&
+                       options.shard.count == 1 && session.target().backend != "cpu";
+    const auto on_last = [&] {
+      if (ahead) compile_ahead(session, store, selection, shapes[i + 1]);
+    };
+    std::size_t taken = 0;
+    try {
+      if (variants > 0)
+        taken = screen(run, selection, spaces, options,
+                       options.time_limit > 0 ? after(share - final_seconds) : end, on_last);
+      const double before = progress.seconds();
+      if (variants > 0) hold_final(run);
+      final_seconds = progress.seconds() - before;
+    } catch (...) {
+      run.commit();
+      throw;
+    }
+    progress.end_shape();
+    if (taken > 0 || variants == 0) subjects.push_back(run.subject);
+  }
+  fmt::print(stderr, "{} measured and {} compiled in {:.1f} s on {}\n", progress.measurements(),
+             session.builder().compiled(), progress.seconds(), session.device().name);
+  return subjects;
+}
+
+}  // namespace tilebook

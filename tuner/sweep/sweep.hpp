@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "db/store.hpp"
+#include "runner/session.hpp"
+
+namespace tilebook {
+
+struct Shard {
+  std::size_t index = 0;
+  std::size_t count = 1;
+};
+
+struct SweepOptions {
+  Filter filter;
+  std::string strategy = "exhaustive";
+  std::size_t budget = 0;  // measurements for each shape, counting those in the book; 0 for no limit
+  std::uint64_t seed = 0;
+  double time_limit = 0;  // seconds for all shapes; 0 for none
+  Shard shard;
+  bool retune = false;
+};
+
+/// Throws for what `sweep` would refuse, so that a caller can ask before it makes a book.
+void check_sweep(const Session& session, const std::vector<Shape>& shapes, const SweepOptions& options);
+
+/// Measures what the book lacks and names each shape's winner. Gives the shapes that were this shard's to
+/// tune.
+std::vector<Subject> sweep(Session& session, Store& store, const std::vector<Shape>& shapes,
+                           const SweepOptions& options);
+
+}  // namespace tilebook

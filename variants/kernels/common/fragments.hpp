@@ -1,0 +1,45 @@
+// The `fragments` layout: 4-bit weights in the order in which a tensor core's threads take them.
+//
+// The matrix is cut into slabs of 16 rows, and each slab along K into units of 64 columns. A slab's units are
+// contiguous. A unit is the left operand of four 16x16 matrix steps: 512 bytes of codes, then its scales.
+//
+// Codes. Lane 4g + t has the 16 bytes from 16 (4g + t), one word for each step j. The word holds four pairs
+// of neighbours along K:
+//
+//     pair  row     columns
+//     0     2g      16j + 2t, + 1
+//     1     2g + 1  16j + 2t, + 1
+//     2     2g      16j + 2t + 8, + 9
+//     3     2g + 1  16j + 2t + 8, + 9
+//
+// So a thread's sums are for two neighbouring rows. An op with two weight matrices interleaves their rows,
+// and a thread then has both sums of one output.
+//
+// A code's sign at bit 15 and its other bits at 8 to 6 make a bf16 worth 2^-126 times the code, 0.5 included.
+// The bits lie so that a pair reaches those places in both halves of the word with one shift and one mask:
+// see `code_bit`.
+//
+// Scales. For each g in turn and each block along the unit: the scale of row 2g, then that of row 2g + 1,
+// unchanged.
+#pragma once
+
+#include <tilebook/kernel.hpp>
+
+namespace tilebook::fragments {
+
+constexpr int kSlabRows = 16;
+constexpr int kUnitColumns = 64;
+constexpr int kCodeBytes = 512;
+
+// With one scale for each `block` columns.
+TB_CONSTEXPR int unit_bytes(int block) { return kCodeBytes + kSlabRows * kUnitColumns / block; }
+
+// Where bit `bit` of the pair's code `half` lies in its word. Pair 0 is 2 places below where it is wanted,
+// pair 1 is 6 below, and pair 2 is 4 above, round the word. Pair 3 is in place, but for its lowest bit, which
+// is 8 above.
+TB_CONSTEXPR int code_bit(int pair, int half, int bit) {
+  const int wanted = 16 * half + (bit == 3 ? 15 : 6 + bit);
+  return (wanted + (pair == 0 ? -2 : pair == 1 ? -6 : pair == 2 ? 4 : bit == 0 ? 8 : 0)) % 32;
+}
+
+}  // namespace tilebook::fragments

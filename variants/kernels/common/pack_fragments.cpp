@@ -1,0 +1,58 @@
+// Packers for the `fragments` layout. An item is one lane's share of one unit.
+#include <tilebook/formats.hpp>
+
+#include "fragments.hpp"
+
+using namespace tilebook;
+
+namespace {
+
+// Row 2g of a slab is at `rows[0]` of `codes[0]`, and row 2g + 1 at `rows[1]` of `codes[1]`.
+struct RowPair {
+  const u8* codes[2];
+  const u8* scales[2];
+  i64 rows[2];
+};
+
+template <int BLOCK>
+TB_FN void pack_lane(const RowPair& source, u8* units, i64 item, int k) {
+  const int lane = static_cast<int>(item % 32);
+  const int k0 = static_cast<int>(item / 32 % (k / 64)) * 64;
+  u8* const unit = units + item / 32 * fragments::unit_bytes(BLOCK);
+  for (int step = 0; step < 4; ++step) {
+    u32 word = 0;
+    for (int pair = 0; pair < 4; ++pair) {
+      const int column = k0 + 16 * step + 2 * (lane % 4) + pair / 2 * 8;
+      const u32 byte = source.codes[pair % 2][(source.rows[pair % 2] * k + column) / 2];
+      for (int bit = 0; bit < 8; ++bit)
+        word |= ((byte >> bit) & 1) << fragments::code_bit(pair, bit / 4, bit % 4);
+    }
+    reinterpret_cast<u32*>(unit)[4 * lane + step] = word;
+  }
+  constexpr int kBlocks = 64 / BLOCK;
+  if (lane % 4 >= kBlocks) return;
+  for (int row = 0; row < 2; ++row) {
+    unit[fragments::kCodeBytes + (lane / 4 * kBlocks + lane % 4) * 2 + row] =
+        source.scales[row][(source.rows[row] * k + k0) / BLOCK + lane % 4];
+  }
+}
+
+// Which pair of rows an item has, counted over all slabs.
+TB_FN i64 pair_of(i64 item, int k) { return item / 32 / (k / 64) * 8 + item % 32 / 4; }
+
+}  // namespace
+
+TB_KERNEL(pack_mxfp4, const u8* b, const u8* scales, u8* units, int n, int k) {
+  TB_FOR_EACH (item, i64{n} * k / 32) {
+    const i64 row = 2 * pair_of(item, k);
+    pack_lane<32>({{b, b}, {scales, scales}, {row, row + 1}}, units, item, k);
+  }
+}
+
+TB_KERNEL(pack_nvfp4_pair, const u8* b1, const u8* scales1, const u8* b2, const u8* scales2, u8* units, int n,
+          int k) {
+  TB_FOR_EACH (item, i64{n} * k / 16) {
+    const i64 row = pair_of(item, k);
+    pack_lane<16>({{b1, b2}, {scales1, scales2}, {row, row}}, units, item, k);
+  }
+}
