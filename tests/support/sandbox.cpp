@@ -7,6 +7,7 @@
 #include <map>
 
 #include "db/lookup/book_file.hpp"
+#include "runner/compile/compile_pool.hpp"
 #include "runner/measure/worker.hpp"
 #include "runner/process/system.hpp"
 #include "variants/files.hpp"
@@ -84,5 +85,13 @@ Words Sandbox::rows(const std::string& query, const std::string& book) {
 }
 
 bool Sandbox::has_gpu() { return find_devices().devices.front().target.backend == "cuda"; }
+
+bool Sandbox::has_nvrtc() {
+  try {
+    return !CompilePool(0).version("nvrtc").empty();
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 }  // namespace tilebook::test

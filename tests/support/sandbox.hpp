@@ -55,6 +55,9 @@ class Sandbox : public testing::Test {
 
   static bool has_gpu();
 
+  /// Whether CUDA kernels can be compiled here, which needs no GPU.
+  static bool has_nvrtc();
+
  private:
   ScratchFolder folder_;
   std::filesystem::path home_ = std::filesystem::current_path();
