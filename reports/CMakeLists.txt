@@ -1,0 +1,1 @@
+tilebook_library(reports PUBLIC tilebook::db)

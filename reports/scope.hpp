@@ -1,0 +1,35 @@
+// Which part of a book a report covers.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "db/lookup/sqlite.hpp"
+#include "db/records.hpp"
+
+namespace tilebook::reports {
+
+/// An empty member lets everything through.
+struct Scope {
+  std::string op;
+  std::vector<std::string> shapes;
+  std::string device;  // a name in the book, a back end such as `cpu` or `cuda:0`, or a part of a name
+  std::string layout;
+  std::string cache;
+};
+
+struct Key {
+  std::int64_t id = 0;
+  Subject subject;
+  std::string layout;
+};
+
+/// What a filter that matches no key does.
+enum class IfNone { refuse, allow };
+
+/// The keys in scope, by device, op, cache mode, shape (in numeric order) and layout.
+/// A refusal says what the book has; an empty book refuses nothing.
+std::vector<Key> select_keys(sql::Database& book, const Scope& scope, IfNone if_none = IfNone::refuse);
+
+}  // namespace tilebook::reports
