@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "db/lookup/snapshot.hpp"
+#include "variants/core/recipe.hpp"
+
+namespace tilebook::detail {
+
+/// One build of a short-listed variant, and what its recipe says of shapes that it was never timed on.
+class Contender {
+ public:
+  Contender(const Listing& listing, const Section& section, std::size_t index);
+
+  /// Its place among its table's contenders.
+  std::size_t index() const noexcept { return index_; }
+
+  /// Its first row: the family, params, program and packer are those of all its rows.
+  const Listing& listing() const noexcept { return *listing_; }
+
+  /// It has no dimensions where the book has no program.
+  const Recipe& recipe() const noexcept { return recipe_; }
+
+  /// Whether its requirements hold, and every size, grid and argument fits its type.
+  bool takes(ShapeView shape) const noexcept;
+
+  /// A figure that its time grows in step with: the shape's volume, with the dynamic dimension rounded up
+  /// towards whole tiles and whole waves of them.
+  double work(ShapeView shape) const noexcept;
+
+ private:
+  const Listing* listing_;
+  std::size_t index_;
+  Recipe recipe_;
+  std::size_t dynamic_;
+  bool cpu_;
+  double units_;               // multiprocessors or threads
+  std::optional<Expr> tiles_;  // of the step that takes most of the time
+};
+
+/// The SMs, compute units or threads in a device's name; 1 if it has no count.
+std::int64_t units_of(std::string_view device);
+
+}  // namespace tilebook::detail

@@ -1,0 +1,146 @@
+// The public classes, and the choice of a table's device and layout.
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <tilebook/lookup.hpp>
+
+#include "db/lookup/table_data.hpp"
+#include "variants/core/text.hpp"
+
+namespace tilebook {
+namespace {
+
+using detail::Listing;
+using detail::Section;
+using Sections = std::vector<const Section*>;
+
+Sections all_of(const detail::Snapshot& snapshot) {
+  Sections sections;
+  for (const Section& section : snapshot.sections) sections.push_back(&section);
+  return sections;
+}
+
+Sections where(Sections sections, std::string Section::* field, std::string_view value) {
+  std::erase_if(sections, [&](const Section* section) { return section->*field != value; });
+  return sections;
+}
+
+std::vector<std::string> values_of(const Sections& sections, std::string Section::* field) {
+  std::set<std::string> values;
+  for (const Section* section : sections) values.insert(section->*field);
+  return {values.begin(), values.end()};
+}
+
+const Listing* winner_of(const std::vector<Listing>& list, const TableOptions& options) {
+  const auto winner = std::ranges::find_if(list, [&](const Listing& row) { return row.meets(options); });
+  return winner == list.end() ? nullptr : &*winner;
+}
+
+// By the shapes that each covers, then by the geometric mean over those that both do, then by name.
+bool serves_better(const Section& a, const Section& b, const TableOptions& options) {
+  const auto covered = [&](const Section& section) {
+    return std::ranges::count_if(section.lists,
+                                 [&](const auto& key) { return winner_of(key.second, options) != nullptr; });
+  };
+  if (const auto lead = covered(a) - covered(b); lead != 0) return lead > 0;
+  double log_ratio = 0;
+  for (const auto& [shape, list] : a.lists) {
+    const auto other = b.lists.find(shape);
+    const Listing* ours = winner_of(list, options);
+    const Listing* theirs = other == b.lists.end() ? nullptr : winner_of(other->second, options);
+    if (ours != nullptr && theirs != nullptr) log_ratio += std::log(ours->time_us / theirs->time_us);
+  }
+  return log_ratio != 0 ? log_ratio < 0 : std::tie(a.layout, a.device) < std::tie(b.layout, b.device);
+}
+
+std::string_view text_param(std::string_view params, std::string_view axis) noexcept {
+  while (!params.empty()) {
+    const std::string_view setting = params.substr(0, params.find(','));
+    if (setting.starts_with(axis) && setting.substr(axis.size()).starts_with('='))
+      return setting.substr(axis.size() + 1);
+    params.remove_prefix(std::min(setting.size() + 1, params.size()));
+  }
+  return {};
+}
+
+}  // namespace
+
+const std::string& Choice::family() const noexcept { return entry_->listing->family; }
+const std::string& Choice::params() const noexcept { return entry_->listing->params; }
+const std::string& Choice::origin() const noexcept { return entry_->listing->origin; }
+bool Choice::provisional() const noexcept { return entry_->listing->provisional; }
+bool Choice::reproducible() const noexcept { return entry_->listing->reproducible; }
+
+std::string_view Choice::param_text(std::string_view axis) const noexcept {
+  return text_param(params(), axis);
+}
+std::int64_t Choice::param(std::string_view axis) const { return detail::integer_param(params(), axis); }
+
+std::int64_t detail::integer_param(std::string_view params, std::string_view axis) {
+  const std::string_view text = text_param(params, axis);
+  if (text == "true" || text == "false") return text == "true" ? 1 : 0;
+  if (const auto value = parse_integer(text)) return *value;
+  throw Error("the variant " + quote(params) +
+              (text.empty() ? " has no axis " : " has a name, not a number, for ") + quote(axis));
+}
+
+std::optional<Choice> Table::best(std::span<const std::int64_t> shape) const noexcept {
+  return data_->best(shape, true);
+}
+const std::string& Table::op() const noexcept { return data_->section().op; }
+const std::string& Table::layout() const noexcept { return data_->section().layout; }
+const std::string& Table::cache() const noexcept { return data_->section().cache; }
+const std::string& Table::device() const noexcept { return data_->section().device; }
+const std::vector<std::string>& Table::dims() const noexcept { return data_->section().dims; }
+
+std::vector<Shape> Table::shapes() const {
+  std::vector<Shape> shapes;
+  for (const detail::TunedShape& point : data_->tuned())
+    shapes.emplace_back(point.shape.begin(), point.shape.end());
+  return shapes;
+}
+
+Book Book::open(const std::string& path) { return Book(detail::read_snapshot(path)); }
+
+const std::string& Book::path() const noexcept { return snapshot_->path; }
+
+std::vector<std::string> Book::ops() const { return values_of(all_of(*snapshot_), &Section::op); }
+
+std::vector<std::string> Book::devices(std::string_view op) const {
+  return values_of(op.empty() ? all_of(*snapshot_) : where(all_of(*snapshot_), &Section::op, op),
+                   &Section::device);
+}
+
+std::vector<std::string> Book::layouts(std::string_view op, std::string_view device,
+                                       std::string_view cache) const {
+  const Sections of_device = where(where(all_of(*snapshot_), &Section::op, op), &Section::device, device);
+  return values_of(where(of_device, &Section::cache, cache), &Section::layout);
+}
+
+Table Book::table(std::string_view op, std::string_view device, const TableOptions& options) const {
+  Sections left = all_of(*snapshot_);
+  std::string asked;
+  const auto narrow = [&](const char* words, std::string Section::* field, std::string_view value) {
+    asked += words + quote(value);
+    const std::vector<std::string> there = values_of(left, field);
+    left = where(left, field, value);
+    if (!left.empty()) return;
+    throw NotInBook(path() + " has no winners" + asked +
+                    (there.empty() ? "" : "; it has " + join(there, ", ")));
+  };
+
+  narrow(" for ", &Section::op, op);
+  if (options.fallback_arch.empty() || !where(left, &Section::device, device).empty()) {
+    narrow(" on ", &Section::device, device);
+  } else {
+    asked += " on " + quote(device);
+    narrow(" or another ", &Section::arch, options.fallback_arch);
+  }
+  narrow(" with the cache mode ", &Section::cache, options.cache);
+  if (!options.layout.empty()) narrow(" in the layout ", &Section::layout, options.layout);
+  const Section* section = *std::ranges::min_element(
+      left, [&](const Section* a, const Section* b) { return serves_better(*a, *b, options); });
+  return Table(std::make_shared<detail::TableData>(snapshot_, *section, device, options));
+}
+
+}  // namespace tilebook

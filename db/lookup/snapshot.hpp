@@ -1,0 +1,66 @@
+// A book's short lists, in memory.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <tilebook/lookup.hpp>
+#include <vector>
+
+#include "variants/core/shape.hpp"
+
+namespace tilebook::detail {
+
+/// A row of `programs`. The views point at the snapshot's blobs.
+struct ProgramRow {
+  std::string hash;
+  std::string recipe;
+  std::string needs;
+  std::string prelude;
+  std::string options;
+  std::string_view binary;
+  std::string_view host_binary;
+  std::string_view source;
+};
+
+/// A row of `shortlist`.
+struct Listing {
+  std::string family;
+  std::string params;
+  std::string origin;
+  double time_us = 0;
+  bool reproducible = false;
+  bool provisional = false;
+  const ProgramRow* program = nullptr;  // null where the book has no binary
+  const ProgramRow* packer = nullptr;   // null for the plain layout too
+
+  bool meets(const TableOptions& options) const {
+    const bool launches = program != nullptr && origin != "imported" && origin != "replayed";
+    return (reproducible || !options.reproducible) && (launches || !options.launchable);
+  }
+};
+
+/// The short lists of all keys that differ only in shape.
+struct Section {
+  std::string op;
+  std::string device;
+  std::string cache;
+  std::string layout;
+  std::string backend;
+  std::string arch;
+  std::vector<std::string> dims;
+  std::size_t dynamic = 0;
+  std::map<Shape, std::vector<Listing>> lists;  // each from its winner down
+};
+
+struct Snapshot {
+  std::string path;
+  std::vector<Section> sections;
+  std::map<std::string, ProgramRow, std::less<>> programs;
+  std::map<std::string, std::string, std::less<>> blobs;
+};
+
+/// Reads no measurement, and each program and blob once.
+std::shared_ptr<const Snapshot> read_snapshot(const std::string& path);
+
+}  // namespace tilebook::detail

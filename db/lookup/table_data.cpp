@@ -1,0 +1,135 @@
+#include "db/lookup/table_data.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <set>
+
+namespace tilebook::detail {
+namespace {
+
+// A remembered guess is an entry's index above its estimate as a float.
+constexpr std::uint64_t kNoGuess = ~std::uint64_t{0};
+
+std::string identity_of(const Listing& listing) {
+  return listing.family + ':' + listing.params + '@' +
+         (listing.program != nullptr ? listing.program->hash : "");
+}
+
+Shape series_order(Shape shape, std::size_t dynamic) {
+  const auto place = shape.begin() + static_cast<std::ptrdiff_t>(dynamic);
+  std::rotate(place, place + 1, shape.end());
+  return shape;
+}
+
+}  // namespace
+
+TableData::TableData(std::shared_ptr<const Snapshot> snapshot, const Section& section,
+                     std::string_view device, const TableOptions& options)
+    : snapshot_(std::move(snapshot)),
+      section_(section),
+      rank_(section.dims.size()),
+      own_device_(device == section.device),
+      exact_only_(options.exact_only),
+      guesses_(rank_) {
+  try {
+    read_lists(options);
+  } catch (const Error& error) {
+    throw Error(path() + ": " + error.what());
+  }
+  index_shapes();
+  for (std::size_t first = 0, end = 1; first < tuned_.size(); first = end++) {
+    const Series start(tuned().subspan(first, 1), section.dynamic);
+    while (end < tuned_.size() && start.distance(tuned_[end].shape) == 0) ++end;
+    series_.emplace_back(tuned().subspan(first, end - first), section.dynamic);
+  }
+  if (const char* file = std::getenv("TILEBOOK_MISSES"); file != nullptr && *file != 0) {
+    misses_.emplace(file,
+                    Miss{.op = section.op,
+                         .device = std::string(device),
+                         .layout = section.layout,
+                         .cache = section.cache},
+                    rank_);
+  }
+}
+
+void TableData::read_lists(const TableOptions& options) {
+  std::map<Shape, const std::pair<const Shape, std::vector<Listing>>*> ordered;
+  std::set<std::string> barred;  // a variant that differed between launches on any shape is trusted on none
+  std::size_t rows = 0;
+  for (const auto& key : section_.lists) {
+    ordered.emplace(series_order(key.first, section_.dynamic), &key);
+    rows += key.second.size();
+    for (const Listing& listing : key.second) {
+      if (options.reproducible && !listing.reproducible) barred.insert(identity_of(listing));
+    }
+  }
+
+  // These two never grow past this, so views of them stay valid.
+  entries_.reserve(rows);
+  sizes_.reserve(ordered.size() * rank_);
+  std::map<std::string, const Contender*> known;
+  for (const auto& [order, key] : ordered) {
+    const std::size_t first = entries_.size();
+    for (const Listing& listing : key->second) {
+      const std::string identity = identity_of(listing);
+      if (!listing.meets(options) || barred.contains(identity)) continue;
+      const Contender*& contender = known[identity];
+      if (contender == nullptr) contender = &contenders_.emplace_back(listing, section_, contenders_.size());
+      entries_.push_back({&listing, contender});
+    }
+    if (entries_.size() == first) continue;
+    sizes_.insert(sizes_.end(), key->first.begin(), key->first.end());
+    tuned_.push_back({ShapeView(sizes_).last(rank_), std::span(entries_).subspan(first)});
+  }
+}
+
+void TableData::index_shapes() {
+  slots_.resize(std::bit_ceil((3 * tuned_.size()) + 2));
+  shift_ = 64 - std::countr_zero(slots_.size());
+  for (const TunedShape& point : tuned_) {
+    std::size_t slot = hash_shape(point.shape) >> shift_;
+    while (slots_[slot].shape != nullptr) slot = (slot + 1) & (slots_.size() - 1);
+    slots_[slot] = {point.shape.data(), &point.entries.front(), point.entries.front().listing->time_us};
+  }
+}
+
+std::optional<Choice> TableData::best(ShapeView shape, bool counted) const noexcept {
+  if (shape.size() != rank_) return std::nullopt;
+  const std::uint64_t hash = hash_shape(shape);
+  const std::size_t mask = ~std::uint64_t{0} >> shift_;
+  for (std::size_t slot = hash >> shift_; slots_[slot].shape != nullptr; slot = (slot + 1) & mask) {
+    const Slot& found = slots_[slot];
+    std::int64_t difference = 0;
+    for (std::size_t dim = 0; dim < rank_; ++dim) difference |= found.shape[dim] ^ shape[dim];
+    if (difference != 0) continue;
+    if (!own_device_ && counted && misses_) misses_->note(shape, hash);
+    if (!own_device_ && exact_only_) return std::nullopt;
+    return Choice(*found.winner, found.time_us, own_device_);
+  }
+  return guess(shape, hash, counted);
+}
+
+std::optional<Choice> TableData::guess(ShapeView shape, std::uint64_t hash, bool counted) const noexcept {
+  std::optional<std::uint64_t> word = guesses_.find(shape, hash);
+  if (!word) {
+    if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 1; })) return std::nullopt;
+    word = exact_only_ ? kNoGuess : work_out(shape);
+    guesses_.put(shape, hash, *word);
+  }
+  if (counted && misses_) misses_->note(shape, hash);
+  if (*word == kNoGuess) return std::nullopt;
+  return Choice(entries_[*word >> 32], std::bit_cast<float>(static_cast<std::uint32_t>(*word)), false);
+}
+
+std::uint64_t TableData::work_out(ShapeView shape) const noexcept {
+  const Series* nearest = nearest_series(series_, shape);
+  const std::optional<Estimate> estimate = nearest != nullptr ? nearest->best(shape) : std::nullopt;
+  if (!estimate) return kNoGuess;
+  const auto time_us =
+      static_cast<float>(std::min<double>(estimate->time_us, std::numeric_limits<float>::max()));
+  return static_cast<std::uint64_t>(estimate->entry - entries_.data()) << 32 |
+         std::bit_cast<std::uint32_t>(time_us);
+}
+
+}  // namespace tilebook::detail

@@ -1,0 +1,135 @@
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <tilebook/lookup.hpp>
+
+#include "tuner/commands/book_device.hpp"
+#include "tuner/output.hpp"
+#include "variants/core/text.hpp"
+
+namespace tilebook {
+namespace {
+
+struct Answer {
+  Table table;  // keeps the choice alive
+  Choice choice;
+};
+
+// In the layout that a program's table would have, unless only another has this very shape.
+std::optional<Answer> answer_from(const Book& book, const std::string& op, const BookDevice& device,
+                                  const Shape& shape, TableOptions options) {
+  const Table usual = book.table(op, device.name, options);
+  std::optional<Answer> answer;
+  if (const auto choice = usual.best(shape)) answer = {usual, *choice};
+  if (!options.layout.empty()) return answer;
+
+  std::optional<Answer> rival;
+  const auto rank = [](const Choice& choice) { return std::pair(!choice.exact(), choice.time_us()); };
+  for (const std::string& layout : book.layouts(op, usual.device(), options.cache)) {
+    if (layout == usual.layout()) continue;
+    options.layout = layout;
+    const Table table = book.table(op, device.name, options);
+    if (const auto choice = table.best(shape); choice && (!rival || rank(*choice) < rank(rival->choice)))
+      rival = {table, *choice};
+  }
+  if (!answer || (rival && rival->choice.exact() && !answer->choice.exact())) return rival;
+  if (rival && rival->choice.exact() && rival->choice.time_us() < answer->choice.time_us()) {
+    fmt::print(stderr, "the layout {} is best over all shapes; on this one, --layout {} takes {:.2f} µs\n",
+               usual.layout(), rival->table.layout(), rival->choice.time_us());
+  }
+  return answer;
+}
+
+// `why_none` keeps the first reason, which is about the user's own book.
+std::optional<Answer> look_up(const Arguments& arguments, const Book& book, const Shape& shape,
+                              std::string& why_none, std::vector<std::string>& dims) {
+  const std::string op = arguments.required("op");
+  const BookDevice device = book_device(arguments, book, op);
+  const TableOptions options = table_options(arguments, device);
+  std::string reason;
+  try {
+    dims = book.table(op, device.name, options).dims();
+    if (auto answer = answer_from(book, op, device, shape, options)) {
+      if (!device.note.empty()) fmt::print(stderr, "{}\n", device.note);
+      return answer;
+    }
+    reason = fmt::format("{} has no winner for {} on {}{}", book.path(), format_shape(shape), device.name,
+                         options.exact_only ? "" : ", and no short-listed variant is valid for it");
+  } catch (const NotInBook& error) {
+    reason = error.what();
+  }
+  if (why_none.empty()) why_none = reason;
+  return std::nullopt;
+}
+
+// A book does not say which shapes an op allows, so the manifests tell bad usage from a shape that awaits
+// tuning.
+void check_usage(const Arguments& arguments, const Shape& shape, const std::vector<std::string>& dims,
+                 bool in_book) {
+  const std::string op = arguments.required("op");
+  if (!dims.empty() && dims.size() != shape.size()) {
+    throw Error(fmt::format("{} cannot take the shape {}: its shapes are {}", op, format_shape(shape),
+                            join(dims, "x")));
+  }
+  std::error_code ignored;
+  if (!std::filesystem::exists(data_folder() / "kernels", ignored)) return;
+  const auto registry = load_registry(arguments);
+  if (!in_book || registry->ops().contains(op)) registry->op(op).check(shape);
+}
+
+void print(const Answer& answer, const Shape& shape, bool json) {
+  const auto& [table, choice] = answer;
+  if (json) {
+    JsonObject object;
+    object.text("op", table.op()).text("shape", format_shape(shape)).text("device", table.device());
+    object.text("layout", table.layout())
+        .text("cache", table.cache())
+        .text("family", choice.family())
+        .params(choice.params());
+    object.text("status", "ok").number("time_us", choice.time_us()).flag("exact", choice.exact());
+    object.flag("provisional", choice.provisional()).flag("reproducible", choice.reproducible());
+    fmt::print("{}\n", object.text("origin", choice.origin()).str());
+    return;
+  }
+  fmt::print("{}{}{}\n", choice.family(), choice.params().empty() ? "" : ":", choice.params());
+  fmt::print("  time    {:.2f} µs, {} cache{}{}\n", choice.time_us(), table.cache(),
+             choice.exact() ? "" : " (not exact: an estimate, as this shape was not tuned on this device)",
+             choice.provisional() ? " (provisional: the next sweep runs a final)" : "");
+  fmt::print("  device  {}\n  layout  {}\n", table.device(), table.layout());
+  if (choice.origin() != "local") fmt::print("  origin  {}: not measured on this machine\n", choice.origin());
+}
+
+int run(const Arguments& arguments) {
+  const std::string op = arguments.required("op");
+  const Shape shape = parse_shape(arguments.required("shape"));
+  const std::filesystem::path shipped = data_folder() / "shipped.db";
+  std::error_code ignored;
+  const bool use_shipped = !arguments.has("db") && std::filesystem::exists(shipped, ignored);
+  std::vector<std::string> paths;
+  if (!use_shipped || std::filesystem::exists(book_path(arguments), ignored))
+    paths.push_back(book_path(arguments));
+  if (use_shipped) paths.push_back(shipped);
+
+  std::string why_none;
+  std::vector<std::string> dims;
+  bool in_book = false;
+  for (const std::string& path : paths) {
+    const Book book = Book::open(path);
+    in_book = in_book || !book.devices(op).empty();
+    if (const auto answer = look_up(arguments, book, shape, why_none, dims)) {
+      print(*answer, shape, arguments.has("json"));
+      return kDone;
+    }
+  }
+  check_usage(arguments, shape, dims, in_book);
+  fmt::print(stderr, "tuner: {}\n", why_none);
+  return kFailed;
+}
+
+const Registration kCommand(
+    {"best", "print the variant to run for a shape", "--op OP --shape SHAPE [OPTIONS]",
+     "--op mxfp4_gemm --shape 16x2112x7168",
+     common_options({"op", "shape", "db", "layout", "cache", "kernels", "json"}, lookup_options()), run});
+
+}  // namespace
+}  // namespace tilebook
