@@ -18,7 +18,7 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-foreach(part variants/core db/lookup runner/launch variants db runner reports tuner examples)
+foreach(part variants/core db/lookup runner/launch variants db runner runner/model reports tuner examples)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()

@@ -35,6 +35,7 @@ std::vector<std::string> cuda_library_folders() { return cuda_folders({"lib64", 
 
 Compiler find_compiler(std::string_view name) {
   if (name == "host") return host_compiler();
+  if (name == "model") return model_compiler();
   if (name == "nvrtc") return nvrtc_compiler();
   throw Error("there is no compiler for " + std::string(name));
 }

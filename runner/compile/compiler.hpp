@@ -46,11 +46,15 @@ struct Compiler {
   Binary (*compile)(const CompileJob& job);
 };
 
-/// "host" or "nvrtc".
+/// "host", "nvrtc" or "model".
 Compiler find_compiler(std::string_view name);
 
 Compiler host_compiler();
 Compiler nvrtc_compiler();
+Compiler model_compiler();
+
+/// $TILEBOOK_CLANG, or else the newest clang++ on the PATH.
+const std::string& find_clang();
 
 /// The folders that hold CUDA's headers and libraries on this machine.
 std::vector<std::string> cuda_include_folders();

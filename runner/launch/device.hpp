@@ -107,6 +107,13 @@ class Device {
   virtual void encode(const TensorMapCall& map, TensorMapBytes& out);
   virtual void launch(const KernelCall& call, Stream stream) = 0;
 
+  /// For the instruction model: the only memory that the next launches may touch, and the seed of their
+  /// schedule.
+  virtual void begin_check(std::span<const std::span<std::byte>> /*buffers*/, std::uint64_t /*seed*/) {}
+
+  /// What the instruction model saw of the last launch.
+  virtual std::string remarks() const { return {}; }
+
   /// The device's own stream, and a wait for all work on it.
   virtual Stream stream() { return nullptr; }
   virtual void synchronize() {}

@@ -34,6 +34,10 @@ class Verifier {
         device_.fill(region.data(), poison, region.bytes, device_.stream());
       }
     }
+    std::vector<std::span<std::byte>> allowed;
+    allowed.reserve(regions_.size());
+    for (const Region& region : regions_) allowed.emplace_back(region.data(), region.bytes);
+    device_.begin_check(allowed, (bench_.problem().method.seed << 8) + launches_++);
     program_.launch(shape_, pointers_to(regions_), device_.stream());
   }
 
@@ -126,6 +130,7 @@ class Verifier {
   const std::vector<Buffer>& buffers_;
   const Shape& shape_;
   std::vector<Region> regions_;
+  std::uint64_t launches_ = 0;
 };
 
 }  // namespace
@@ -150,6 +155,7 @@ Outcome verify(Workbench& bench, const Program& program, const Trial& trial,
     }
     if (launch == 0) verifier.keep_results();
   }
+  outcome.message = bench.device().remarks();
   outcome.reproducible = verifier.results_repeat();
   if (given) outcome.tensors = verifier.results();
   return outcome;

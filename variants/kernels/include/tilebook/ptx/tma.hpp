@@ -47,4 +47,15 @@ TB_FN void tensor_load_3d_multicast(u32 target, const TensorMap* map, int x, int
       : "memory");
 }
 
+// `barrier`, from `mapa`, may be in the other block of a CTA pair. sm_100a only.
+TB_FN void tensor_load_3d_pair(u32 target, const TensorMap* map, int x, int y, int z, u32 barrier,
+                               u64 policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.cta_group::2.L2::cache_"
+      "hint "
+      "[%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(target),
+      "l"(map), "r"(x), "r"(y), "r"(z), "r"(barrier), "l"(policy)
+      : "memory");
+}
+
 }  // namespace tilebook::ptx

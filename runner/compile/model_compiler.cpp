@@ -1,0 +1,101 @@
+// GPU source as a shared object for the instruction model.
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <set>
+
+#include "runner/compile/external.hpp"
+#include "variants/core/target.hpp"
+#include "variants/files.hpp"
+#include "variants/hash.hpp"
+#include "variants/registry.hpp"
+
+namespace tilebook {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kNewestClang = 30;
+constexpr int kOldestClang = 16;  // the first whose instrumentation shows copies of structs
+
+// The sanitizers' instrumentation shows loads and stores to <tilebook/model/hooks.hpp>, and emulated
+// thread-local storage makes `__shared__` variables. Line tables and unmerged calls let a report name its
+// line.
+constexpr const char* kFlags[] = {"-std=c++20",
+                                  "-O1",
+                                  "-fPIC",
+                                  "-shared",
+                                  "-pipe",
+                                  "-fvisibility=hidden",
+                                  "-fno-exceptions",
+                                  "-fasynchronous-unwind-tables",
+                                  "-fno-strict-aliasing",
+                                  "-fno-optimize-sibling-calls",
+                                  "-femulated-tls",
+                                  "-gdwarf-4",
+                                  "-gline-tables-only",
+                                  "-fsanitize=thread,alignment",
+                                  "-fno-sanitize-link-runtime",
+                                  "-fno-sanitize-thread-atomics",
+                                  "-fno-sanitize-thread-func-entry-exit",
+                                  "-mllvm",
+                                  "-tsan-distinguish-volatile",
+                                  "-mllvm",
+                                  "-enable-tail-merge=false",
+                                  "-Wno-pass-failed",
+                                  "-DTILEBOOK_MODEL"};
+
+fs::path headers() { return builtin_kernels() / "model"; }
+
+std::string search_for_clang() {
+  if (const char* name = std::getenv("TILEBOOK_CLANG"); name != nullptr && *name != 0) return name;
+  for (int release = kNewestClang; release >= kOldestClang - 1; --release) {
+    const std::string name = release >= kOldestClang ? fmt::format("clang++-{}", release) : "clang++";
+    try {
+      program_version(name);
+      return name;
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  throw Error(
+      fmt::format("cannot find clang++ {} or later; install it, or name it in TILEBOOK_CLANG", kOldestClang));
+}
+
+// The model's headers stand in for those that a build's hash covers, so they count as a part of the compiler.
+std::string version() {
+  std::string hash;
+  for (const char* flag : kFlags) hash += flag;
+  for (const fs::path& path : std::set<fs::path>(fs::recursive_directory_iterator(headers()), {})) {
+    if (fs::is_regular_file(path)) hash = hash_of({hash, read_file(path)});
+  }
+  return fmt::format("{}, model {}", program_version(find_clang()), hash.substr(0, 8));
+}
+
+Binary compile(const CompileJob& job) {
+  const Target target = target_for_arch(job.arch);
+  std::vector<std::string> command = {find_clang(), "-I" + headers().string(), "-include",
+                                      "tilebook/model/" + target.backend + ".hpp"};
+  command.insert(command.end(), std::begin(kFlags), std::end(kFlags));
+  if (target.backend == "cuda") command.push_back(fmt::format("-D__CUDA_ARCH__={}0", target[Limit::cc]));
+  for (const std::string& flag : job.flags) {
+    if (flag.starts_with("-D") || flag.starts_with("-U") || flag.starts_with("-I")) command.push_back(flag);
+  }
+  CompileJob wrapped = job;
+  for (std::size_t i = 0; i < job.entries.size(); ++i) {
+    wrapped.entries[i] = fmt::format("tb_entry_{}", i);
+    wrapped.epilogue += fmt::format("TB_MODEL_ENTRY({}, {})\n", wrapped.entries[i], job.entries[i]);
+  }
+  return compile_with(command, wrapped, ".cpp");
+}
+
+}  // namespace
+
+const std::string& find_clang() {
+  static const std::string program = search_for_clang();
+  return program;
+}
+
+Compiler model_compiler() { return {version, compile}; }
+
+}  // namespace tilebook

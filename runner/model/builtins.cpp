@@ -1,0 +1,110 @@
+// What kernels of every architecture call: see <tilebook/model/engine.hpp>.
+#include <bit>
+#include <tilebook/model/engine.hpp>
+
+#include "runner/model/grid.hpp"
+
+namespace tilebook::isa {
+
+using model::fault;
+using model::Lanes;
+using model::Thread;
+
+namespace {
+
+dim3 as_dim3(const std::array<unsigned, 3>& sizes) { return {sizes[0], sizes[1], sizes[2]}; }
+
+// How the compiler describes a variable under -femulated-tls.
+struct EmulatedVariable {
+  std::size_t bytes, alignment;
+};
+
+}  // namespace
+
+dim3 index(Index which) {
+  const Thread& thread = Thread::current();
+  const KernelCall& call = thread.block.grid.call();
+  if (which == Index::block) return as_dim3(thread.block.index);
+  if (which == Index::block_size) return as_dim3(call.block);
+  if (which == Index::grid_size) return as_dim3(call.grid);
+  const unsigned row = thread.index / call.block[0];
+  return {thread.index % call.block[0], row % call.block[1], row / call.block[1]};
+}
+
+unsigned lane() { return Thread::current().lane; }
+
+u8* dynamic_shared() { return Thread::current().block.shared.data(); }
+
+// An `extern __shared__` array is defined nowhere, and the loader leaves it null.
+void* static_shared(const void* variable, const void* site) {
+  if (variable == nullptr) return dynamic_shared();
+  const auto [bytes, alignment] = *static_cast<const EmulatedVariable*>(variable);
+  return dynamic_shared() + Thread::enter(site).block.grid.place_static(variable, bytes, alignment);
+}
+
+void access(const void* address, u64 bytes, Access kind, const void* site) {
+  if (Thread::current().on_stack(address) || bytes == 0) return;
+  Thread& thread = Thread::enter(site);
+  model::ThreadBlock& block = thread.block;
+  const bool write = kind == Access::write;
+  if (kind == Access::poll) thread.poll(address);
+  if (const auto offset = block.shared.offset_of(address)) {
+    const model::Range range{*offset, static_cast<u32>(smaller<u64>(bytes, UINT32_MAX))};
+    if (write) {
+      block.shared.write(range, site);
+    } else {
+      block.shared.read(range);
+    }
+    return;
+  }
+  if (!block.grid.module().holds(address, bytes, write)) check_global(thread, address, bytes, write);
+  if (write) block.grid.note_progress();
+}
+
+void misaligned(const void* address, const void* site) {
+  Thread::enter(site);
+  fault("misaligned: an access at an address that is a multiple of only {}",
+        1 << std::countr_zero(reinterpret_cast<std::uintptr_t>(address)));
+}
+
+void sync_block() {
+  Thread& thread = TB_CALLER();
+  thread.block.sync(thread, 0, 0, "__syncthreads");
+}
+
+void sync_warp(u64 lanes) {
+  TB_CALLER().together(lanes, "__syncwarp", lanes, [](Lanes<u64> /*all*/) {});
+}
+
+u64 exchange(u64 lanes, u64 value, unsigned source) {
+  struct Operands {
+    u64 value;
+    unsigned source;
+    u64 result;
+  } mine{value, source, 0};
+  TB_CALLER().together(lanes, "a shuffle", mine, [](Lanes<Operands> all) {
+    for (model::LaneMask rest = all.mask; rest != 0; rest &= rest - 1) {
+      Operands& each = all[std::countr_zero(rest)];
+      each.result = all.has(each.source) ? all[each.source].value : ~u64{0};
+    }
+  });
+  return mine.result;
+}
+
+u64 ballot(u64 lanes, bool vote) {
+  Thread& thread = TB_CALLER();
+  u64 votes = vote ? thread.bit() : 0;
+  thread.together(lanes, "a vote", votes, [](Lanes<u64> all) {
+    u64 total = 0;
+    for (model::LaneMask rest = all.mask; rest != 0; rest &= rest - 1) total |= all[std::countr_zero(rest)];
+    for (model::LaneMask rest = all.mask; rest != 0; rest &= rest - 1) all[std::countr_zero(rest)] = total;
+  });
+  return votes;
+}
+
+void trap() {
+  TB_CALLER();
+  fault("the kernel trapped");
+}
+
+}  // namespace tilebook::isa

@@ -1,0 +1,117 @@
+// CUDA's built-in functions on the instruction model. It comes before every CUDA source.
+#pragma once
+
+#include <tilebook/model/language.hpp>
+
+#define __grid_constant__
+
+constexpr int warpSize = 32;
+
+TB_FN void __syncwarp(unsigned lanes = ~0U) { tilebook::isa::sync_warp(lanes); }
+TB_FN void __trap() { tilebook::isa::trap(); }
+
+// Every store is seen at once by every thread, and time is not modelled.
+TB_FN void __threadfence() {}
+TB_FN void __threadfence_block() {}
+TB_FN void __nanosleep(unsigned) {}
+
+TB_FN unsigned __ballot_sync(unsigned lanes, int vote) { return tilebook::isa::ballot(lanes, vote != 0); }
+TB_FN int __any_sync(unsigned lanes, int vote) { return __ballot_sync(lanes, vote) != 0; }
+TB_FN int __all_sync(unsigned lanes, int vote) { return __ballot_sync(lanes, vote == 0) == 0; }
+
+namespace tilebook::isa {
+
+template <class T>
+TB_FN T shuffle(unsigned lanes, T value, unsigned source) {
+  if constexpr (sizeof(T) == 8) {
+    return bit_cast<T>(exchange(lanes, bit_cast<u64>(value), source));
+  } else if constexpr (sizeof(T) == 4) {
+    return bit_cast<T>(static_cast<u32>(exchange(lanes, bit_cast<u32>(value), source)));
+  } else {
+    return static_cast<T>(shuffle<int>(lanes, value, source));
+  }
+}
+
+}  // namespace tilebook::isa
+
+template <class T>
+TB_FN T __shfl_sync(unsigned lanes, T value, int source, int width = warpSize) {
+  return tilebook::isa::shuffle(lanes, value, (tilebook::isa::lane() & -width) | (source & (width - 1)));
+}
+
+template <class T>
+TB_FN T __shfl_xor_sync(unsigned lanes, T value, int flip, int width = warpSize) {
+  const unsigned lane = tilebook::isa::lane();
+  const unsigned source = lane ^ (flip & 31);
+  return tilebook::isa::shuffle(lanes, value, source <= (lane | (width - 1)) ? source : lane);
+}
+
+template <class T>
+TB_FN T __shfl_down_sync(unsigned lanes, T value, unsigned delta, int width = warpSize) {
+  const unsigned lane = tilebook::isa::lane();
+  return tilebook::isa::shuffle(lanes, value, lane % width + delta % 32 < width ? lane + delta % 32 : lane);
+}
+
+template <class T>
+TB_FN T __shfl_up_sync(unsigned lanes, T value, unsigned delta, int width = warpSize) {
+  const unsigned lane = tilebook::isa::lane();
+  return tilebook::isa::shuffle(lanes, value, lane % width >= delta % 32 ? lane - delta % 32 : lane);
+}
+
+#define TB_ATOMIC(name, result)                                                           \
+  template <class T, class V>                                                             \
+  TB_FN T name(T* address, V operand) {                                                   \
+    const T value = static_cast<T>(operand);                                              \
+    return tilebook::isa::atomic_update(address, [value](T old) -> T { return result; }); \
+  }
+TB_ATOMIC(atomicAdd, old + value)
+TB_ATOMIC(atomicSub, old - value)
+TB_ATOMIC(atomicExch, value)
+TB_ATOMIC(atomicMin, tilebook::smaller(old, value))
+TB_ATOMIC(atomicMax, tilebook::larger(old, value))
+TB_ATOMIC(atomicAnd, (old & value))
+TB_ATOMIC(atomicOr, old | value)
+TB_ATOMIC(atomicXor, old ^ value)
+TB_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
+
+template <class T, class V>
+TB_FN T atomicCAS(T* address, V expected, V value) {
+  return tilebook::isa::atomic_update(address,
+                                      [=](T old) -> T { return old == T(expected) ? T(value) : old; });
+}
+
+template <class T>
+TB_FN T __ldg(const T* address) {
+  return *address;
+}
+
+template <class A, class B>
+TB_FN auto min(A a, B b) {
+  return tilebook::smaller<decltype(a + b)>(a, b);
+}
+
+template <class A, class B>
+TB_FN auto max(A a, B b) {
+  return tilebook::larger<decltype(a + b)>(a, b);
+}
+
+TB_FN unsigned __float_as_uint(float x) { return tilebook::bit_cast<unsigned>(x); }
+TB_FN int __float_as_int(float x) { return tilebook::bit_cast<int>(x); }
+TB_FN float __uint_as_float(unsigned x) { return tilebook::bit_cast<float>(x); }
+TB_FN float __int_as_float(int x) { return tilebook::bit_cast<float>(x); }
+TB_FN int __popc(unsigned x) { return __builtin_popcount(x); }
+TB_FN int __ffs(int x) { return __builtin_ffs(x); }
+TB_FN int __clz(int x) { return x == 0 ? 32 : __builtin_clz(x); }
+
+// The C library's, declared here because its headers hold assembly.
+extern "C" {
+float fabsf(float), sqrtf(float), expf(float), exp2f(float), logf(float), log2f(float), sinf(float),
+    cosf(float);
+float tanhf(float), erff(float), floorf(float), ceilf(float), rintf(float);
+float fminf(float, float), fmaxf(float, float), powf(float, float), fmaf(float, float, float);
+}
+
+TB_FN float rsqrtf(float x) { return 1 / sqrtf(x); }
+TB_FN float __expf(float x) { return expf(x); }
+TB_FN float __logf(float x) { return logf(x); }
+TB_FN float __fdividef(float x, float y) { return x / y; }
