@@ -12,6 +12,22 @@ TB_FN u32 prmt(u32 low, u32 high, u32 selector) {
   return result;
 }
 
+// One half of a pair, twice. An instruction that uses the result can do this itself, which it does not for
+// `prmt`.
+TB_FN u32 mov_low_twice(u32 pair) {
+  u32 result;
+  asm("{ .reg .b16 low, high; mov.b32 {low, high}, %1; mov.b32 %0, {low, low}; }" : "=r"(result) : "r"(pair));
+  return result;
+}
+
+TB_FN u32 mov_high_twice(u32 pair) {
+  u32 result;
+  asm("{ .reg .b16 low, high; mov.b32 {low, high}, %1; mov.b32 %0, {high, high}; }"
+      : "=r"(result)
+      : "r"(pair));
+  return result;
+}
+
 // Any function of three bits; TABLE is its value at (0xF0, 0xCC, 0xAA).
 template <int TABLE>
 TB_FN u32 lop3(u32 a, u32 b, u32 c) {

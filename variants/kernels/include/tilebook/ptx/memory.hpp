@@ -10,10 +10,10 @@ constexpr u64 kEvictNormal = 0x1000000000000000ULL;
 constexpr u64 kEvictFirst = 0x12F0000000000000ULL;
 constexpr u64 kEvictLast = 0x14F0000000000000ULL;
 
-// Read-only loads that leave L1 alone. They stay in the order written.
+// Loads that leave L1 alone. Without `.nc`, the assembler does not move them past a barrier.
 TB_FN uint4 ld_stream_v4(const void* source, u64 policy) {
   uint4 v;
-  asm volatile("ld.global.nc.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+  asm volatile("ld.global.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
                : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
                : "l"(source), "l"(policy));
   return v;
@@ -21,7 +21,7 @@ TB_FN uint4 ld_stream_v4(const void* source, u64 policy) {
 
 TB_FN uint2 ld_stream_v2(const void* source, u64 policy) {
   uint2 v;
-  asm volatile("ld.global.nc.L1::no_allocate.L2::cache_hint.v2.u32 {%0, %1}, [%2], %3;"
+  asm volatile("ld.global.L1::no_allocate.L2::cache_hint.v2.u32 {%0, %1}, [%2], %3;"
                : "=r"(v.x), "=r"(v.y)
                : "l"(source), "l"(policy));
   return v;
@@ -29,7 +29,7 @@ TB_FN uint2 ld_stream_v2(const void* source, u64 policy) {
 
 TB_FN u32 ld_stream(const void* source, u64 policy) {
   u32 v;
-  asm volatile("ld.global.nc.L1::no_allocate.L2::cache_hint.u32 %0, [%1], %2;"
+  asm volatile("ld.global.L1::no_allocate.L2::cache_hint.u32 %0, [%1], %2;"
                : "=r"(v)
                : "l"(source), "l"(policy));
   return v;

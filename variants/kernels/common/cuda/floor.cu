@@ -1,0 +1,18 @@
+// The floor: a kernel that only reads. A thread has LOADS reads of 16 bytes in flight.
+#include <tilebook/ptx/memory.hpp>
+
+using namespace tilebook;
+
+extern "C" __global__ void read_only(const uint4* data, i64 count, u32* sink) {
+  const i64 first = i64{blockIdx.x} * blockDim.x * LOADS + threadIdx.x;
+  uint4 values[LOADS] = {};
+  TB_UNROLL
+  for (int i = 0; i < LOADS; ++i) {
+    if (first + i * blockDim.x < count)
+      values[i] = ptx::ld_stream_v4(data + first + i * blockDim.x, ptx::kEvictNormal);
+  }
+  u32 seen = 0;
+  TB_UNROLL
+  for (const uint4& value : values) seen ^= value.x ^ value.y ^ value.z ^ value.w;
+  if (seen == 0x7F4A7C15) *sink = seen;  // hardly ever, but the reads cannot be left out
+}

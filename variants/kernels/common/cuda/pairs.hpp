@@ -1,0 +1,45 @@
+// Arithmetic on pairs of bf16 values, in the fewest instructions that the architecture has.
+#pragma once
+
+#include <tilebook/ptx/math.hpp>
+
+namespace tilebook::cuda {
+
+constexpr u32 kAllLanes = 0xFFFFFFFF;
+
+// The same 16 bits in both halves.
+TB_CONSTEXPR u32 both(u32 bits) { return bits * 0x10001; }
+
+// 2^exponent in both halves.
+TB_CONSTEXPR u32 both_powers(int exponent) { return both(static_cast<u32>(exponent + 127) << 7); }
+
+TB_FN u32 both_low(u32 pair) { return ptx::mov_low_twice(pair); }
+TB_FN u32 both_high(u32 pair) { return ptx::mov_high_twice(pair); }
+
+TB_FN u32 multiply(u32 a, u32 b) {
+#if __CUDA_ARCH__ >= 900
+  return ptx::mul_bf16x2(a, b);
+#else
+  return ptx::fma_bf16x2(a, b, both(0x8000));
+#endif
+}
+
+// The larger magnitudes, with any sign.
+TB_FN u32 larger_size(u32 a, u32 b) {
+#if __CUDA_ARCH__ >= 860
+  return ptx::max_xorsign_abs_bf16x2(a, b);
+#else
+  return ptx::max_bf16x2(a & both(0x7FFF), b & both(0x7FFF));
+#endif
+}
+
+// Into [-limit, limit].
+TB_FN u32 clamp(u32 pair, u32 limit) {
+#if __CUDA_ARCH__ >= 860
+  return ptx::min_xorsign_abs_bf16x2(pair, limit);
+#else
+  return ptx::max_bf16x2(ptx::min_bf16x2(pair, limit), limit | both(0x8000));
+#endif
+}
+
+}  // namespace tilebook::cuda
