@@ -83,6 +83,8 @@ Problem Session::problem(const Shape& shape, std::vector<std::string> given) {
                   method_,
                   std::move(given)};
   Fixture& fixture = problem.fixture;
+  fixture.files.resize(op_.tensors.size());
+  for (const auto& [tensor, file] : op_.files) fixture.files[tensor] = file.path();
   std::vector<BuildPlan> plans = {builder_.plan(Support::routine(), routine_target())};
   std::vector<std::string> names = {"Tilebook's support kernel"};
   if (problem.given.empty()) {
@@ -119,6 +121,8 @@ std::string Session::build_hash(const Variant& variant, const BuildPlan& plan, S
   if (checks.empty()) {
     checks = to_wire(op_.fills, method_.cache == "flush" ? method_.calls : 0,
                      builder_.plan(family.layout->packer, routine_target()).hash);
+    for (const auto& [tensor, file] : op_.files)
+      checks += hash_of({file.read(op_.tensors[tensor].extents(shape))});
     for (const InputSet& set : op_.inputs) checks += builder_.plan(set.maker, routine_target()).hash;
     if (const auto right = reference(shape))
       checks += builder_.plan(*right, target_of(*right->family), shape).hash;

@@ -51,6 +51,7 @@ struct Family {
   std::filesystem::path host_source;  // empty if none is
   std::vector<std::filesystem::path> include;
   std::vector<std::string> libraries;
+  std::string compiler;  // empty for the back end's usual one
   std::vector<Options> options;
   std::vector<std::size_t> specialize;  // dimensions
   std::vector<std::string> constants;   // lets

@@ -16,6 +16,9 @@ std::string Op::objection(ShapeView shape) const {
     }
     bytes(shape);
     flops.evaluate(shape);
+    for (const auto& [tensor, file] : files) {
+      if (std::string reason = file.objection(tensors[tensor].extents(shape)); !reason.empty()) return reason;
+    }
   } catch (const Error& error) {
     return error.what();
   }

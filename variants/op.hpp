@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "variants/core/recipe.hpp"
+#include "variants/npy.hpp"
 
 namespace tilebook {
 
@@ -51,7 +52,8 @@ struct Op {
   std::vector<Expr> require;
   Lets lets;
   std::vector<Buffer> tensors;
-  std::vector<Fill> fills;  // one for each tensor
+  std::vector<Fill> fills;               // one for each tensor
+  std::map<std::size_t, NpyFile> files;  // by tensor: its data, in place of a fill
   std::vector<InputSet> inputs;
   std::map<std::string, Layout> layouts;
   std::map<std::string, std::vector<Shape>> suites;

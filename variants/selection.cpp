@@ -168,8 +168,9 @@ std::vector<Variant> list_variants(const std::vector<Space>& spaces, std::size_t
 
 void refuse_if_huge(const std::vector<Space>& spaces, std::string_view advice) {
   if (const double total = total_size(spaces); total > kLargestSweep) {
-    throw Error(fmt::format("the space has {:.0f} variants, more than the limit of {:.0f}; {}", total,
-                            kLargestSweep, advice));
+    const char* about = std::ranges::all_of(spaces, &Space::size_is_exact) ? "" : "about ";
+    throw Error(fmt::format("the space has {}{:.0f} variants, more than the limit of {:.0f}; {}", about,
+                            total, kLargestSweep, advice));
   }
 }
 

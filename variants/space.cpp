@@ -10,8 +10,7 @@
 namespace tilebook {
 
 namespace {
-constexpr std::size_t kCountingSteps = 4'000'000;  // past these, a count is an estimate
-constexpr int kDraws = 200'000;
+constexpr std::size_t kCountingSteps = 4'000'000;  // past these, `exclusions` gives what it has
 }  // namespace
 
 struct Space::Walk {
@@ -70,6 +69,7 @@ bool Space::descend(Walk& walk, std::size_t depth) const {
     if (walk.pruned) walk.pruned(*rule, depth);
     return true;
   }
+  if (!walk.pruned && known_empty(depth, walk.slots)) return true;
   if (depth == axes_.size()) return walk.visit(walk.point);
   for (std::uint32_t i = 0; i < axes_[depth].values.size(); ++i) {
     walk.point[depth] = i;
@@ -100,33 +100,6 @@ std::optional<Point> Space::first() const {
     return false;
   });
   return found;
-}
-
-namespace {
-Point draw(const std::vector<SearchSpace::Axis>& axes, std::mt19937_64& random) {
-  Point point;
-  for (const auto& axis : axes) point.push_back(random() % axis.values.size());
-  return point;
-}
-}  // namespace
-
-double Space::size() const {
-  double count = 0;
-  Walk walk(*this);
-  walk.steps_left = kCountingSteps;
-  walk.visit = [&](const Point&) { return ++count > 0; };
-  if (descend(walk, 0)) return count;
-  std::mt19937_64 random;
-  int valid = 0;
-  for (int i = 0; i < kDraws; ++i) valid += contains(draw(axes_, random)) ? 1 : 0;
-  return std::max(count, combinations(0) * valid / kDraws);
-}
-
-std::optional<Point> Space::sample(std::mt19937_64& random) const {
-  for (int i = 0; i < kDraws; ++i) {
-    if (Point point = draw(axes_, random); contains(point)) return point;
-  }
-  return std::nullopt;
 }
 
 std::string Space::exclusions() const {

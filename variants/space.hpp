@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,7 @@ class Space final : public SearchSpace {
   void for_each(const std::function<bool(const Point&)>& visit) const override;
 
   std::optional<Point> first() const;
+  bool size_is_exact() const;
 
   /// The requirements that exclude points, each with its place and their number.
   std::string exclusions() const;
@@ -34,7 +36,10 @@ class Space final : public SearchSpace {
     std::string place;
   };
   struct Walk;
+  struct Census;
 
+  Census& census() const;
+  bool known_empty(std::size_t depth, Expr::Slots slots) const;
   const Rule* broken(std::size_t depth, Expr::Slots slots) const;
   const Rule* broken(const Point& point) const;
   bool descend(Walk& walk, std::size_t depth) const;
@@ -42,7 +47,8 @@ class Space final : public SearchSpace {
 
   const Family* family_;
   std::vector<Axis> axes_;
-  std::vector<std::vector<Rule>> rules_;  // by the number of axes that must have values
+  std::vector<std::vector<Rule>> rules_;    // by the number of axes that must have values
+  mutable std::shared_ptr<Census> census_;  // made on first use, so a space and its copies are for one thread
 };
 
 }  // namespace tilebook

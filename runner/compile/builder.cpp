@@ -44,7 +44,7 @@ void Builder::add_unit(BuildPlan& plan, Step::Kind steps, const Sources& sources
                        const Target& target) {
   if (std::ranges::count(plan.recipe.steps, steps, &Step::kind) == 0) return;
   const bool host = steps == Step::Kind::host;
-  job.compiler = host ? "host" : compiler_for(target);
+  if (host || target.model || job.compiler.empty()) job.compiler = host ? "host" : compiler_for(target);
   job.arch = host ? "any" : target.arch;
   job.source = sources.file;
   if (job.source.find_first_of("\"\n") != std::string::npos)
@@ -90,7 +90,7 @@ BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView 
   BuildPlan plan{.recipe = variant.resolve(target, shape)};
   plan.hash = hash_of({plan.recipe.format()});
 
-  CompileJob job;
+  CompileJob job{.compiler = family.compiler};
   try {
     job.prelude = define_axes(variant, slots);
     for (const Options& options : family.options) {

@@ -33,10 +33,13 @@ std::vector<std::string> cuda_folders(std::initializer_list<const char*> names) 
 std::vector<std::string> cuda_include_folders() { return cuda_folders({"include", "include/cccl"}); }
 std::vector<std::string> cuda_library_folders() { return cuda_folders({"lib64", "lib"}); }
 
+std::vector<std::string> cuda_program_folders() { return cuda_folders({"bin"}); }
+
 Compiler find_compiler(std::string_view name) {
   if (name == "host") return host_compiler();
   if (name == "model") return model_compiler();
   if (name == "nvrtc") return nvrtc_compiler();
+  if (name == "nvcc") return nvcc_compiler();
   throw Error("there is no compiler for " + std::string(name));
 }
 

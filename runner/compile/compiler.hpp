@@ -46,18 +46,20 @@ struct Compiler {
   Binary (*compile)(const CompileJob& job);
 };
 
-/// "host", "nvrtc" or "model".
+/// "host", "nvrtc", "nvcc" or "model".
 Compiler find_compiler(std::string_view name);
 
 Compiler host_compiler();
 Compiler nvrtc_compiler();
+Compiler nvcc_compiler();
 Compiler model_compiler();
 
 /// $TILEBOOK_CLANG, or else the newest clang++ on the PATH.
 const std::string& find_clang();
 
-/// The folders that hold CUDA's headers and libraries on this machine.
+/// The folders that hold CUDA's headers, libraries and programs on this machine.
 std::vector<std::string> cuda_include_folders();
 std::vector<std::string> cuda_library_folders();
+std::vector<std::string> cuda_program_folders();
 
 }  // namespace tilebook

@@ -7,6 +7,7 @@
 
 #include <memory>
 
+#include "runner/compile/nvrtc_dialect.hpp"
 #include "runner/launch/library.hpp"
 
 namespace tilebook {
@@ -77,16 +78,20 @@ void check(nvrtcResult result) {
 
 Binary compile(const CompileJob& job) {
   const Nvrtc& api = nvrtc();
-  std::vector<std::string> options = {"-arch=" + job.arch, "-std=c++20"};
+  std::vector<std::string> options = nvrtc_options(job.flags);
+  options.push_back("-arch=" + job.arch);
   for (const std::string& folder : job.include) options.push_back("-I" + folder);
   for (const std::string& folder : cuda_include_folders()) options.push_back("-I" + folder);
-  options.insert(options.end(), job.flags.begin(), job.flags.end());
+
   std::vector<const char*> pointers;
   pointers.reserve(options.size());
   for (const std::string& option : options) pointers.push_back(option.c_str());
 
   nvrtcProgram program = nullptr;
-  check(api.nvrtcCreateProgram(&program, job.text().c_str(), "variant.cu", 0, nullptr, nullptr));
+  const StandInHeaders& headers = nvrtc_headers();
+  check(api.nvrtcCreateProgram(&program, job.text().c_str(), "variant.cu",
+                               static_cast<int>(headers.names.size()), headers.texts.data(),
+                               headers.names.data()));
   const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(&program,
                                                                                api.nvrtcDestroyProgram);
   for (const std::string& entry : job.entries) check(api.nvrtcAddNameExpression(program, entry.c_str()));
@@ -101,6 +106,7 @@ Binary compile(const CompileJob& job) {
   std::erase(binary.log, '\0');
   if (!binary.ok) {
     if (binary.log.empty()) binary.log = api.nvrtcGetErrorString(result);
+    add_nvrtc_advice(binary.log);
     return binary;
   }
   check(api.nvrtcGetCUBINSize(program, &size));

@@ -25,6 +25,7 @@ struct Fixture {
   ProgramImage reference;
   std::uint8_t reference_on_cpu = 0;
   ProgramImage support;
+  std::vector<std::string> files;  // for each tensor, the .npy file with its data, if it has one
 };
 
 struct Method {
@@ -67,7 +68,7 @@ enum class Request { list, open, prepare, verify, screen, final };
 
 TILEBOOK_WIRE(Fixture::Inputs, it.name, it.maker)
 TILEBOOK_WIRE(Fixture, it.version, it.tensors, it.fills, it.inputs, it.reference, it.reference_on_cpu,
-              it.support)
+              it.support, it.files)
 TILEBOOK_WIRE(Method, it.cache, it.calls, it.timeout, it.seed)
 TILEBOOK_WIRE(Problem, it.fixture, it.shape, it.method, it.given)
 TILEBOOK_WIRE(Tolerance, it.rtol, it.atol)

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "variants/npy.hpp"
+
 namespace tilebook {
 
 std::vector<void*> pointers_to(const std::vector<Region>& regions) {
@@ -53,6 +55,10 @@ Workbench::Case Workbench::make_case(const Fixture::Inputs& set, std::uint64_t s
     const Region& region = regions.emplace_back(make_region(tensor.bytes(problem_.shape)));
     if (tensor.is_read())
       support_.fill(region, tensor.dtype, fixture.fills.at(index), seed * kMaxBuffers + index);
+    if (const std::string& file = fixture.files.at(index); !file.empty()) {
+      device_.upload(region.data(), NpyFile(file, tensor.dtype).read(tensor.extents(problem_.shape)).data(),
+                     region.bytes);
+    }
     (tensor.is_read() ? made.inputs : made.expected)[tensor.name] = region;
   }
   Shape with_seed = problem_.shape;

@@ -68,6 +68,7 @@ std::string cache_mode(const Arguments& arguments);
 std::unique_ptr<Registry> load_registry(const Arguments& arguments);
 Filter read_filter(const Arguments& arguments);
 Method read_method(const Arguments& arguments);
+std::string read_strategy(const Arguments& arguments);
 
 /// `--shape`, which the op must allow.
 Shape read_shape(const Arguments& arguments, const Op& op);

@@ -59,6 +59,8 @@ std::vector<Option> common_options(const std::vector<std::string>& names, const 
       {"sample", "N", "take N variants in all, chosen to cover every axis value"},
       {"seed", "N", "for every random choice (default: 0)"},
       {"timeout", "SECONDS", "the longest that one launch may take (default: 10)"},
+      {"m", "SIZES...", "with a model's config.json: the token counts, such as 1,2,4..256"},
+      {"tp", "N", "with a model's config.json: the tensor-parallel degree (default: 1)"},
       {"json", "", "print JSON"}};
   std::vector<Option> options;
   options.reserve(names.size() + more.size());
@@ -99,6 +101,15 @@ Method read_method(const Arguments& arguments) {
   if (calls > kMostCalls) throw Error(fmt::format("--calls is at most {}", kMostCalls));
   return {cache_mode(arguments), static_cast<int>(calls), arguments.positive("timeout", Method().timeout),
           static_cast<std::uint64_t>(arguments.integer("seed", 0, 0))};
+}
+
+std::string read_strategy(const Arguments& arguments) {
+  // A sweep that may be cut short should not spend all its time in one corner of the space.
+  const bool limited = arguments.has("budget") || arguments.has("time-limit");
+  std::string name = arguments.text("strategy", limited ? "model" : "exhaustive");
+  if (name != "model" && name != "random" && name != "exhaustive")
+    throw Error("--strategy is model, random or exhaustive, not " + quote(name));
+  return name;
 }
 
 Shape read_shape(const Arguments& arguments, const Op& op) {

@@ -6,7 +6,9 @@
 #include <cstdlib>
 #include <set>
 
-#include "tuner/commands/command.hpp"
+#include "tuner/commands/exchange.hpp"
+#include "tuner/commands/shape_options.hpp"
+#include "tuner/shapes/shapes.hpp"
 #include "tuner/sweep/recheck.hpp"
 #include "tuner/sweep/summary.hpp"
 #include "variants/core/text.hpp"
@@ -21,7 +23,11 @@ std::vector<Shape> read_shapes(const Arguments& arguments, const Op& op) {
     op.check(shape);
     if (seen.insert(shape).second) shapes.push_back(shape);
   };
-  for (const std::string& text : arguments.all("shape")) add(parse_shape(text));
+  for (const std::string& text : arguments.all("shape")) std::ranges::for_each(expand_shapes(text), add);
+  for (const std::string& file : arguments.all("shapes"))
+    std::ranges::for_each(shapes_in_file(file, arguments, &op), add);
+  if (!arguments.has("shapes") && (arguments.has("m") || arguments.has("tp")))
+    throw Error("--m and --tp go with --shapes config.json");
   for (const std::string& name : arguments.all("suite")) {
     if (!op.suites.contains(name)) {
       std::vector<std::string> names;
@@ -70,13 +76,13 @@ int finish(const Arguments& arguments, Store& store, const std::vector<Subject>&
 }
 
 int run_recheck(const Arguments& arguments) {
-  for (const char* other : {"retune", "budget", "time-limit", "shard", "family", "where"}) {
+  for (const char* other : {"retune", "budget", "strategy", "time-limit", "shard", "family", "where"}) {
     if (arguments.has(other))
       throw Error(
           fmt::format("--recheck takes the short lists as they are, so --{} does not go with it", other));
   }
   std::set<std::string> shapes;
-  if (arguments.has("shape") || arguments.has("suite")) {
+  if (arguments.has("shape") || arguments.has("shapes") || arguments.has("suite")) {
     const auto registry = load_registry(arguments);
     for (const Shape& shape : read_shapes(arguments, registry->op(arguments.required("op"))))
       shapes.insert(format_shape(shape));
@@ -101,11 +107,13 @@ int run_recheck(const Arguments& arguments) {
 
 int run(const Arguments& arguments) {
   catch_interrupts();
+  if (const std::string device = arguments.text("device"); device.starts_with("replay:"))
+    return replay(device.substr(device.find(':') + 1), arguments);
   if (arguments.has("recheck")) return run_recheck(arguments);
   const auto registry = load_registry(arguments);
   const Op& op = registry->op(arguments.required("op"));
   const std::vector<Shape> shapes = read_shapes(arguments, op);
-  if (shapes.empty()) throw Error("say which shapes to tune, with --shape or --suite");
+  if (shapes.empty()) throw Error("say which shapes to tune, with --shape, --shapes or --suite");
 
   SweepOptions options{.filter = read_filter(arguments),
                        .budget = static_cast<std::size_t>(arguments.integer("budget", 0, 1)),
@@ -113,8 +121,7 @@ int run(const Arguments& arguments) {
                        .time_limit = arguments.positive("time-limit", 0),
                        .shard = read_shard(arguments),
                        .retune = arguments.has("retune")};
-  // A sweep that may be cut short should not spend all its time in one corner of the space.
-  options.strategy = options.budget != 0 || options.time_limit > 0 ? "random" : "exhaustive";
+  options.strategy = read_strategy(arguments);
 
   Session session(*registry, op, arguments.text("device"), read_method(arguments));
   check_sweep(session, shapes, options);
@@ -124,15 +131,19 @@ int run(const Arguments& arguments) {
 
 const Registration kCommand(
     {"sweep", "verify and time the variants for some shapes, and store the winners",
-     "--op OP (--shape SHAPE... | --suite NAME) [OPTIONS]", "--op mxfp4_gemm --suite leaderboard",
+     "--op OP (--shape SHAPE... | --shapes FILE | --suite NAME) [OPTIONS]",
+     "--op mxfp4_gemm --suite leaderboard",
      common_options(
-         {"op", "db", "family", "where", "layout", "cache", "seed", "timeout", "kernels", "json"},
-         {{"shape", "SHAPE...", "the op's dimensions joined by x, such as 16x2112x7168"},
+         {"op", "db", "family", "where", "layout", "cache", "seed", "timeout", "kernels", "json", "m", "tp"},
+         {{"shape", "SHAPE...",
+           "the op's dimensions joined by x, such as 16x2112x7168 or 1,2,4..64x7168x2048"},
+          {"shapes", "FILE...", "a list, table, log or model's config that `tuner shapes` reads"},
           {"suite", "NAME...", "a list of shapes from the op's manifest, such as leaderboard"},
           {"device", "DEVICE",
            "one that `tuner devices` lists, several joined by commas, or all for every GPU of the first "
-           "one's model (default: the first GPU, else the CPU)"},
+           "one's model (default: the first GPU, else the CPU); replay:FILE answers from recorded results"},
           {"budget", "N", "measure at most N variants for each shape"},
+          {"strategy", "NAME", "model (the default with a budget or a time limit), random or exhaustive"},
           {"time-limit", "SECONDS", "share this time among the shapes; each still gets a verified winner"},
           {"calls", "N", "with --cache flush: calls to time after each flush (default: 1)"},
           {"shard", "I/N", "do part I of N, counted from 0 (default: this task of a Slurm job array)"},

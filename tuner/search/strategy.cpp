@@ -4,6 +4,7 @@
 #include <set>
 #include <tilebook/error.hpp>
 
+#include "tuner/search/model_search.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook {
@@ -56,7 +57,8 @@ class ListStrategy final : public Strategy {
 std::unique_ptr<Strategy> make_strategy(std::string_view name, SearchSetup setup) {
   if (name == "exhaustive" || name == "random")
     return std::make_unique<ListStrategy>(setup, name == "random");
-  throw Error("unknown strategy " + quote(name) + "; there are exhaustive and random");
+  if (name == "model") return make_model_search(std::move(setup));
+  throw Error("unknown strategy " + quote(name) + "; there are exhaustive, random and model");
 }
 
 }  // namespace tilebook

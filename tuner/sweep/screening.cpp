@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "tuner/search/strategy.hpp"
+#include "tuner/search/hints.hpp"
 #include "tuner/sweep/pipeline.hpp"
 
 namespace tilebook {
@@ -14,8 +14,21 @@ std::optional<double> time_of(const Measurement& result) {
   return result.status == Status::ok ? std::optional(result.timing.median) : std::nullopt;
 }
 
-SearchSetup search_setup(const std::vector<Space>& spaces, const SweepOptions& options) {
+std::optional<Candidate> locate(const ShapeRun& run, const std::vector<Space>& spaces,
+                                const Measurement& result) {
+  const auto space =
+      std::ranges::find_if(spaces, [&](const Space& one) { return one.family().name == result.family; });
+  const auto variant = space == spaces.end() ? std::nullopt : run.variant_of(result);
+  if (!variant || !space->contains(variant->point)) return std::nullopt;
+  return Candidate{static_cast<std::size_t>(space - spaces.begin()), variant->point};
+}
+
+SearchSetup search_setup(ShapeRun& run, const std::vector<Space>& spaces, const SweepOptions& options) {
   SearchSetup setup{.budget = options.budget, .seed = options.seed};
+  if (options.strategy == "model") {
+    setup.hints = hints_from_book(run.store, run.subject,
+                                  [&](const Measurement& result) { return locate(run, spaces, result); });
+  }
   for (const Space& space : spaces) {
     for (const auto& [name, point] : space.family().presets) {
       if (space.contains(point)) setup.hints.push_back({setup.spaces.size(), point});
@@ -31,22 +44,19 @@ class Screening {
       : run_(run),
         spaces_(spaces),
         options_(options),
-        strategy_(make_strategy(options.strategy, search_setup(spaces, options))),
+        strategy_(make_strategy(options.strategy, search_setup(run, spaces, options))),
         pipeline_(run) {}
 
   void take_history() {
     for (const auto& [name, result] : run_.history) {
-      const auto space = std::ranges::find_if(
-          spaces_, [&family = result.family](const Space& one) { return one.family().name == family; });
-      if (options_.retune || space == spaces_.end()) continue;
-      const auto variant = run_.variant_of(result);
-      if (!variant || !space->contains(variant->point) || !in_shard(*variant) ||
-          !run_.is_current(result, *variant))
-        continue;
+      const auto candidate = options_.retune ? std::nullopt : locate(run_, spaces_, result);
+      if (!candidate) continue;
+      const Variant variant{&spaces_[candidate->space].family(), candidate->point};
+      if (!in_shard(variant) || !run_.is_current(result, variant)) continue;
       ++taken_;
       pipeline_.know(result);
       run_.progress.found(result);
-      observe({static_cast<std::size_t>(space - spaces_.begin()), variant->point}, result);
+      observe(*candidate, result);
     }
   }
 

@@ -57,7 +57,9 @@ void check_sweep(const Session& session, const std::vector<Shape>& shapes, const
   const Selection selection(session.registry(), session.op(), session.target(), options.filter);
   for (const Shape& shape : shapes) {
     session.check(shape);
-    if (options.budget == 0 || options.strategy == "exhaustive")
+    const bool timed_search =
+        options.strategy == "model" && options.time_limit > 0 && options.shard.count == 1;
+    if ((options.budget == 0 && !timed_search) || options.strategy == "exhaustive")
       refuse_if_huge(selection.chosen(shape), "search it with --budget N");
   }
 }
@@ -74,6 +76,8 @@ std::vector<Subject> sweep(Session& session, Store& store, const std::vector<Sha
     if (!by_shape || i % shard.count == shard.index) shapes.push_back(all_shapes[i]);
   }
   if (by_shape) options.shard = {};
+  // A model would wait for ever on what it proposed for the other shards.
+  if (!by_shape && options.strategy == "model") options.strategy = "random";
 
   const Selection selection(session.registry(), session.op(), session.target(), options.filter);
   const Clock::time_point end = options.time_limit > 0 ? after(options.time_limit) : Clock::time_point::max();

@@ -268,6 +268,22 @@ bool Expr::uses(std::size_t slot) const noexcept {
   });
 }
 
+std::vector<Expr> Expr::parts_below(std::size_t slot) const {
+  std::vector<Expr> parts;
+  std::vector<std::size_t> reach(nodes_.size());  // one past the highest slot under each node
+  const auto take = [&](std::size_t index) {
+    if (reach[index] > 0 && reach[index] <= slot) parts.push_back(bind_node(index, 0, {}));
+  };
+  for (std::size_t i = 0; i < nodes_.size(); ++i) {
+    const std::span operands(nodes_[i].operands, arity(nodes_[i].op));
+    if (nodes_[i].op == Op::slot) reach[i] = nodes_[i].value + 1;
+    for (const auto operand : operands) reach[i] = std::max(reach[i], reach[operand]);
+    if (reach[i] > slot) std::ranges::for_each(operands, take);
+  }
+  take(nodes_.size() - 1);
+  return parts;
+}
+
 std::string Expr::format(std::span<const std::string> names) const {
   return print(nodes_, nodes_.size() - 1, names);
 }

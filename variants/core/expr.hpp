@@ -80,6 +80,9 @@ class Expr {
   bool uses(std::size_t slot) const noexcept;
   std::span<const Node> nodes() const noexcept { return nodes_; }
 
+  /// Its largest parts that use slots, and only those below `slot`: all that those slots mean to it.
+  std::vector<Expr> parts_below(std::size_t slot) const;
+
   /// The text that it was parsed from, for messages.
   const std::string& text() const noexcept { return text_; }
 

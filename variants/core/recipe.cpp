@@ -7,6 +7,12 @@
 
 namespace tilebook {
 
+Shape Buffer::extents(Expr::Slots slots) const {
+  Shape sizes;
+  for (const Expr& extent : shape) sizes.push_back(extent.evaluate(slots));
+  return sizes;
+}
+
 std::int64_t Buffer::elements(Expr::Slots slots) const {
   // 2^56 elements leave room to count their bits.
   std::int64_t count = 1;

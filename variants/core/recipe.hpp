@@ -29,6 +29,7 @@ struct Buffer {
 
   bool is_read() const noexcept { return use == Use::input || use == Use::inout; }
   bool is_result() const noexcept { return use == Use::output || use == Use::inout; }
+  Shape extents(Expr::Slots slots) const;
   std::int64_t elements(Expr::Slots slots) const;
   std::int64_t bytes(Expr::Slots slots) const;
 };

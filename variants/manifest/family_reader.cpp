@@ -198,6 +198,13 @@ class FamilyReader {
     };
     if (has(Step::Kind::kernel) || top_["source"]) family_.source = top_["source"].path();
     if (has(Step::Kind::host) || top_["host_source"]) family_.host_source = top_["host_source"].path();
+    if (const Field compiler = top_["compiler"]) {
+      if (family_.backend == "cpu")
+        compiler.fail("is for GPU families; TILEBOOK_CXX names the CPU's compiler");
+      using Names = std::vector<std::string_view>;
+      const Names names = family_.backend == "cuda" ? Names{"nvrtc", "nvcc"} : Names{"hiprtc", "hipcc"};
+      if (compiler.one_of(names) == 1) family_.compiler = names[1];
+    }
     for (const Field& folder : top_["include"].items()) family_.include.push_back(folder.path());
     for (const Field& library : top_["libraries"].items()) {
       if (!made_of(library.text(), "_+-.:")) library.fail("is a library's name as -l takes it");
@@ -239,7 +246,7 @@ Family read_family(const std::filesystem::path& file,
   top.allow({"format",  "name",      "description", "op",         "backend",   "arch",        "role",
              "layout",  "tolerance", "source",      "include",    "options",   "host_source", "libraries",
              "require", "offer",     "specialize",  "runtime",    "constants", "types",       "axes",
-             "let",     "presets",   "workspace",   "tensor_map", "step"});
+             "let",     "presets",   "workspace",   "tensor_map", "step",      "compiler"});
   Family family{.name = top["name"].identifier(), .manifest = file};
   const std::string op = top["op"].text();
   top["op"].blame([&] { family.op = &find_op(op); });

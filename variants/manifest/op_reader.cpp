@@ -32,9 +32,15 @@ void read_dims(const Field& top, Op& op) {
 
 void read_tensor(const Field& table, Op& op) {
   constexpr std::string_view kFills[] = {"normal", "uniform", "bits", "zeros", "ones", "iota"};
-  table.allow({"name", "dtype", "shape", "fill", "output", "weight"});
+  table.allow({"name", "dtype", "shape", "fill", "file", "output", "weight"});
   Buffer tensor = read_buffer(table, scope_of(op), op.tensors);
-  const Fill fill = table["fill"] ? static_cast<Fill>(table["fill"].one_of(kFills) + 1) : Fill::none;
+  Fill fill = table["fill"] ? static_cast<Fill>(table["fill"].one_of(kFills) + 1) : Fill::none;
+  if (const Field file = table["file"]) {
+    if (table["fill"]) file.fail("a tensor has a file or a fill, not both");
+    const std::filesystem::path path = file.path();
+    file.blame([&] { op.files.emplace(op.tensors.size(), NpyFile(path, tensor.dtype)); });
+    fill = Fill::zeros;  // until the file is read
+  }
   if (table["output"].flag()) tensor.use = fill == Fill::none ? Use::output : Use::inout;
   tensor.weight = table["weight"].flag();
   if (tensor.weight && tensor.is_result()) table["weight"].fail("an output cannot be a weight");

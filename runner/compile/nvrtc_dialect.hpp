@@ -1,0 +1,22 @@
+// What lets source and options that were written for nvcc pass through NVRTC, which has no standard library.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace tilebook {
+
+struct StandInHeaders {
+  std::vector<const char*> names, texts;
+};
+
+/// Stand-ins for the C and C++ headers that device code commonly includes.
+const StandInHeaders& nvrtc_headers();
+
+/// `flags` in NVRTC's spelling, without those that it has no use for, and with the language standard.
+std::vector<std::string> nvrtc_options(const std::vector<std::string>& flags);
+
+/// If nvcc may not have had the log's first error, says so on its line.
+void add_nvrtc_advice(std::string& log);
+
+}  // namespace tilebook

@@ -1,0 +1,172 @@
+#include "tuner/shapes/shapes.hpp"
+
+#include <gtest/gtest.h>
+
+#include <random>
+#include <tilebook/error.hpp>
+
+#include "variants/core/text.hpp"
+
+namespace tilebook {
+namespace {
+
+std::string listed(const std::vector<Shape>& shapes) {
+  std::vector<std::string> texts;
+  texts.reserve(shapes.size());
+  for (const Shape& shape : shapes) texts.push_back(format_shape(shape));
+  return join(texts, " ");
+}
+
+/// The shapes, or the complaint.
+std::string read(std::string_view text, const ShapeOptions& options = {}) try {
+  return listed(read_shapes(TextFile("f", text), options).shapes);
+} catch (const Error& error) {
+  return error.what();
+}
+
+void expect_refusals(std::initializer_list<std::pair<std::string, std::string>> cases,
+                     const ShapeOptions& options = {}) {
+  for (const auto& [text, complaint] : cases) {
+    EXPECT_NE(read(text, options).find(complaint), std::string::npos)
+        << text.substr(0, 200) << "\ngave " << read(text, options).substr(0, 200);
+  }
+}
+
+TEST(ShapeRanges, ContinueTheirProgression) {
+  EXPECT_EQ(listed(expand_shapes("1,2,4..16x8")), "1x8 2x8 4x8 8x8 16x8");
+  EXPECT_EQ(listed(expand_shapes("8,16,24..48")), "8 16 24 32 40 48");
+  EXPECT_EQ(listed(expand_shapes("1..3 X 5,7")), "1x5 1x7 2x5 2x7 3x5 3x7");
+  EXPECT_EQ(listed(expand_shapes("1,4,16..100,7")), "1 4 16 64 100 7");
+  EXPECT_EQ(listed(expand_shapes("1..2,10,15..25")), "1 2 10 15 20 25");
+  EXPECT_EQ(expand_sizes("1,2,4..9223372036854775807").size(), 64);
+}
+
+TEST(ShapeRanges, RefuseWhatIsUnclearOrEndless) {
+  for (const char* text : {"1,2..8", "1,2,7..20", "8..1", "4,2,1..1", "1..", "..4", "0..4", "1,,2", "4x", "",
+                           "1,024x8", "1..1000000000000", "1..999x1..999", "1x1x1x1x1x1x1x1x1"}) {
+    EXPECT_THROW(expand_shapes(text), Error) << text;
+  }
+}
+
+TEST(ShapeFiles, EveryFormatAndRespellingGivesTheSameShapes) {
+  for (const char* text :
+       {"# decode\n16x2112x7168\n\n 4 X 2880 \u00D7 512  # small\n16x2112x7168",
+        "My shapes\n\"16x2112x7168\",,\n4.0x2880x512;\n", "M,N,K\n16, 2112, 7168\n\n4, 2880, 512\n",
+        "Layers of 2 models;;\n;;\nk;us;\"n\";M (tokens)\n7168,0;1,5;2.112;16\n;;;\n512;2;2880;4.0\n",
+        "sep=\t\nname\tm\tn\tk\t\n\"a\t\"\"b\"\"\nc\"\t16\t2,112\t7.168e+"
+        "03\t\nname\tm\tn\tk\nd\t4\t2\u00A0880\t512\n",
+        "| M | N | K |\n|---|---|---|\n| 16 | 2112 | 7168 |\n| \uFF14 | 2880 | 512 |\n",
+        "layer,M,N,K\nq,16,2112,7168\no,4,2880,512\nTotal,20,4992,7680\n",
+        "M    N    K\n16  2112 7168\n 4  2880  512\n",
+        "op,shape,time_us\ngemm,16x2112x7168,3\ngemm,4x2880x512,2\n",
+        "m: 16; n: 2112; k: 7168; seed: 15\n\x1B[32mk: 512; l: 1; M: 4; n: 2880\x1B[0m\n",
+        "M=16 N=2112 K=7168\n{\"M\": 4, \"N\": 2880, \"K\": 512}\n",
+        "Validator,PT_VERSION,2.4.0\nGemmTunableOp_Half_TN,tn_2112_16_7168,Default,inf\n"
+        "GemmStridedBatchedTunableOp_float_NN;nn_2880_4_512_B_8_ld_1_2_3\n",
+        "loading 2x2 grid\nhipblaslt-bench --api_method c -m 2112 -n 16 -k 7168 --lda 9\nstep: 1\n"
+        "./hipblaslt-bench --sizem 2880 \\\n  -k 512 -n 4\n",
+        "- {function: matmul, M: 2112, N: 16,\n   K: 7168, transA: T}\n- function: matmul\n  M: 2880\n  N: "
+        "4\n  K: 512\n"}) {
+    EXPECT_EQ(read(text), "16x2112x7168 4x2880x512") << text;
+  }
+}
+
+TEST(ShapeFiles, FollowTheOpsDimensions) {
+  EXPECT_EQ(read("cols,rows\n5,3\n", {.dims = {"ROWS", "COLS"}}), "3x5");
+  EXPECT_EQ(read("7\n1,2,4..8\n", {.dims = {"COUNT"}}), "7 1 2 4 8");
+  const char* batched = "GemmStridedBatchedTunableOp_float_TN,tn_5_3_7_B_18_ld_3_4_5";
+  EXPECT_EQ(read(batched, {.dims = {"B", "M", "N", "K"}}), "18x3x5x7");
+  expect_refusals({{batched, "no 'ROWS'"}}, {.dims = {"ROWS"}});
+}
+
+TEST(ShapeFiles, SayWhatTheyPassedOver) {
+  const ShapeList list = read_shapes(TextFile("f", "\nDecode shapes\n1x2x3\n"));
+  ASSERT_EQ(list.notes.size(), 1);
+  EXPECT_TRUE(list.notes[0].starts_with("f:2: passed over"));
+}
+
+TEST(ShapeFiles, ComplaintsNameTheLine) {
+  expect_refusals({{"", "f: it holds no shape"},
+                   {"M,N,K\n", "f: it holds no shape"},
+                   {"1x2x3\n1x2\n", "f:2: shape 1x2 has 2 sizes"},
+                   {"1x2x3\nl6x2x3\n", "f:2: "},
+                   {"l6x2x3\n1x2x3\n", "f:1: "},
+                   {"16,384x64x64\n", "f:1: '16,384' may be one size or two"},
+                   {"16,64,64\n", "f:1: '16,64,64' is no shape"},
+                   {"M,N,K\n1,2,3\n1.000,2,3\n", "f:3: '1.000' may mean 1 or 1000"},
+                   {"M,N,K\n1,4,096,3\n", "f:2: 4 cells under a header of 3"},
+                   {"M,N,K\n1,1.06E+05,3\n", "f:2: '1.06E+05' is not"},
+                   {"M,N,K\n1,2.5,3\n", "f:2: '2.5' is not"},
+                   {"M,N,K\n1,-2,3\n", "f:2: '-2' is not"},
+                   {"M,N,K\n1,2\n", "f:2: the cell of column K is empty"},
+                   {"M,N,K\n\"1,2,3\n4,5,6\n", "f:2: a quote is never closed"},
+                   {"M,N,K,m\n1,2,3,4\n", "f:1: columns 1 and 4"},
+                   {"title\nM,N,us\n1,2,3\n", "f:2: the header needs the columns M, N, K"},
+                   {"m: 1; n: 2\n", "f:1: the key 'k' is missing"},
+                   {"hipblaslt-bench -m 1 -n 2\n", "f:1: a bench command needs"},
+                   {"PK\x03\x04", "save it as CSV"},
+                   {"1..60000x1x1\n1..60000x2x1\n", "f:2: more than 100000 shapes"}});
+  expect_refusals({{"1x2x3", "--m and --tp apply to"}}, {.tp = 2});
+}
+
+constexpr std::string_view kDense =
+    R"("hidden_size": 64, "num_attention_heads": 8, "intermediate_size": 96, "vocab_size": 1001)";
+
+std::string config(std::string_view more) {
+  return "{" + std::string(kDense) + ", " + std::string(more) + "}";
+}
+
+TEST(ModelConfig, GivesEachLinearLayer) {
+  const ShapeOptions one{.tokens = {2}}, four{.tokens = {2}, .tp = 4};
+  EXPECT_EQ(read(config(R"("head_dim": null)"), one), "2x192x64 2x64x64 2x64x96 2x1001x64");
+  EXPECT_EQ(read(config(R"("num_key_value_heads": 2, "head_dim": 16.0, /* wide */)"), four),
+            "2x64x64 2x64x32 2x48x64 2x64x24 2x251x64");
+  EXPECT_EQ(read(R"({"vision_config": {"hidden_size": 5}, "text_config": )" +
+                     config(R"("model_type": "opt")") + "}",
+                 one),
+            "2x192x64 2x64x64 2x96x64 2x64x96 2x1001x64");
+  EXPECT_EQ(read(config(R"("num_local_experts": 6)"), four), "2x48x64 2x64x16 2x6x64 2x64x24 2x251x64");
+  EXPECT_EQ(
+      read(
+          config(
+              R"("q_lora_rank": 20, "kv_lora_rank": 10, "qk_nope_head_dim": 4, "qk_rope_head_dim": 2, "v_head_dim": 5,
+                           "n_routed_experts": 6, "moe_intermediate_size": 28, "n_shared_experts": 2, "first_k_dense_replace": 1)"),
+          four),
+      "2x32x64 2x12x20 2x18x10 2x64x10 2x48x64 2x64x24 2x6x64 2x14x64 2x64x7 2x28x64 2x64x14 2x251x64");
+}
+
+TEST(ModelConfig, RefusesWhatItCannotSplitOrRead) {
+  expect_refusals({{config(R"("a": 1)"), "add the token counts"}});
+  expect_refusals({{config(R"("a": 1)"), "--tp 3 does not divide the attention heads"}},
+                  {.tokens = {1}, .tp = 3});
+  expect_refusals({{R"({"model_type": "x"})", "needs 'hidden_size'"},
+                   {config(R"("head_dim": -4)"), "head_dim: '-4' is not"},
+                   {config("\n\"a\" 1"), "f:2: bad JSON"},
+                   {config("\"a\": " + std::string(100000, '[')), "nested more than 64"}},
+                  {.tokens = {1}});
+}
+
+TEST(ShapeFiles, DamagedInputGivesShapesOrOneLine) {
+  std::mt19937 random(1);
+  const std::string seeds[] = {"t\nM;N;K\n1;\"2\";3.0\n",
+                               "1,2,4..8 x 2x3 # c\n",
+                               "- {M: 1, N: 2,\n K: 3, transA: T}\n",
+                               config("\"num_experts\": 4"),
+                               "GemmTunableOp_Half_TN,tn_1_2_3_B_4\n",
+                               "hipblaslt-bench -m 1 -n 2 \\\n-k 3"};
+  constexpr std::string_view kMarks = "\"\n\\,;:=.x#{}[]-e09 \xEF\x1B/*_";
+  for (int round = 0; round < 6000; ++round) {
+    std::string text = seeds[round % std::size(seeds)];
+    ShapeOptions options;
+    if (text[0] == '{') options.tokens = {1};
+    for (int edit = 0; edit < 3; ++edit)
+      text.replace(random() % text.size(), random() % 3, random() % 2, kMarks[random() % kMarks.size()]);
+    const std::string answer = read(text, options);
+    ASSERT_TRUE(answer.starts_with("f:") ? answer.find('\n') == std::string::npos
+                                         : parse_shape(split(answer, ' ')[0]).size() == 3)
+        << text;
+  }
+}
+
+}  // namespace
+}  // namespace tilebook

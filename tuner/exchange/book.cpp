@@ -1,0 +1,144 @@
+#include "tuner/exchange/book.hpp"
+
+#include <fmt/chrono.h>
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <tilebook/error.hpp>
+
+#include "tuner/exchange/readers.hpp"
+#include "variants/core/text.hpp"
+#include "variants/hash.hpp"
+
+namespace tilebook {
+namespace {
+
+std::string to_identifier(std::string name) {
+  std::ranges::replace_if(name, [](unsigned char c) { return c > 127 || std::isalnum(c) == 0; }, '_');
+  return is_identifier(name) ? name : "_" + name;
+}
+
+/// Kernel Tuner's problem size may also be an expression, which is no shape.
+std::string to_shape(const std::string& text) try {
+  return format_shape(parse_shape(text));
+} catch (const Error&) {
+  return "1";
+}
+
+std::int64_t count_measurements(Store& book) {
+  return book.database().integer("SELECT count(*) FROM measurements");
+}
+
+}  // namespace
+
+Recording load_recording(const std::filesystem::path& path, const Recorded& given) {
+  const TextFile file = TextFile::read(path, kMaxRecordingMib);
+  Recording recording = read_recording(file);
+  const Recorded defaults{
+      .op = path.stem(), .shape = "1", .device = kUnknownDevice, .layout = "plain", .cache = "cold"};
+  for (Recorded& result : recording.results) {
+    for (const auto& [name, field] : kRecordedKeys) {
+      if (!(given.*field).empty()) result.*field = given.*field;
+      if ((result.*field).empty()) result.*field = defaults.*field;
+    }
+    result.op = to_identifier(result.op);
+    result.family = to_identifier(result.family.empty() ? result.op : result.family);
+    result.layout = to_identifier(result.layout);
+    result.shape = to_shape(result.shape);
+    std::ranges::replace_if(result.device, [](unsigned char c) { return c < ' '; }, ' ');
+  }
+  return recording;
+}
+
+Subject subject_of(const Recorded& result) {
+  std::vector<std::string> dims;
+  while (dims.size() < parse_shape(result.shape).size()) dims.push_back(fmt::format("D{}", dims.size()));
+  return {.op = result.op,
+          .shape = result.shape,
+          .device = result.device,
+          .cache = result.cache,
+          .dims = join(dims, ",")};
+}
+
+Measurement measurement_of(const Recorded& result, const std::string& origin) {
+  Measurement measurement{
+      .layout = result.layout, .family = result.family, .params = result.params(), .origin = origin};
+  measurement.status =
+      static_cast<Status>(std::ranges::find(kStatusNames, result.status) - std::begin(kStatusNames));
+  if (measurement.status == Status::ok) {
+    std::vector<float> samples(result.samples_us.begin(), result.samples_us.end());
+    if (samples.empty()) samples.push_back(static_cast<float>(result.time_us));
+    measurement.timing = summarize(std::move(samples));
+    // The recorded time stands, though other tuners take the mean.
+    measurement.timing.median = result.time_us;
+    measurement.timing.low = std::min(measurement.timing.low, result.time_us);
+    measurement.timing.high = std::max(measurement.timing.high, result.time_us);
+  }
+  measurement.build =
+      hash_of({origin, result.op, result.shape, result.device, result.cache, result.layout,
+               measurement.name(), result.status, format_number(result.time_us), result.timestamp});
+  for (std::size_t at = 0; at < 32; at += 2)
+    measurement.id += static_cast<char>(*parse_integer(measurement.build.substr(at, 2), 16));
+  return measurement;
+}
+
+std::int64_t import_recording(const Recording& recording, Store& book) {
+  std::map<std::vector<std::string>, std::pair<Subject, std::vector<Measurement>>> groups;
+  for (const Recorded& result : recording.results) {
+    auto& [subject, measurements] = groups[{result.op, result.shape, result.device, result.cache}];
+    if (measurements.empty()) subject = subject_of(result);
+    measurements.push_back(measurement_of(result, "imported"));
+  }
+  // Another tuner's times would make a key's own results stale, and they may have been taken in another way.
+  for (const auto& [key, group] : groups) {
+    const std::vector<Measurement> held = book.latest(group.first);
+    if (std::ranges::any_of(
+            held, [](const Measurement& measurement) { return measurement.origin != "imported"; })) {
+      throw Error(
+          fmt::format("the book has its own results for {} {} on {}; import under another name with --device",
+                      key[0], key[1], quote(key[2])));
+    }
+  }
+  const std::int64_t before = count_measurements(book);
+  for (const auto& [key, group] : groups) book.append(group.first, group.second);
+  return count_measurements(book) - before;
+}
+
+std::vector<Recorded> export_results(Store& book, const Recorded& filter) {
+  std::vector<Subject> subjects;
+  for (auto row =
+           book.database().query("SELECT DISTINCT op, shape, device, cache FROM keys ORDER BY 1, 2, 3, 4");
+       row.next();) {
+    subjects.push_back({row.text(0), row.text(1), row.text(2), row.text(3)});
+  }
+  const auto matches = [&](const Recorded& result) {
+    return std::ranges::all_of(kRecordedKeys, [&](const auto& key) {
+      return (filter.*key.second).empty() || (result.*key.second).empty() ||
+             filter.*key.second == result.*key.second;
+    });
+  };
+  std::vector<Recorded> results;
+  for (const Subject& subject : subjects) {
+    const Recorded place{
+        .op = subject.op, .shape = subject.shape, .device = subject.device, .cache = subject.cache};
+    if (!matches(place)) continue;
+    for (const Measurement& measurement : book.latest(subject)) {
+      Recorded result = place;
+      result.layout = measurement.layout;
+      result.family = measurement.family;
+      if (measurement.role != Role::candidate || !matches(result)) continue;
+      result.set_params(measurement.params);
+      result.status = status_name(measurement.status);
+      result.time_us = measurement.timing.median;
+      result.samples_us.assign(measurement.timing.samples.begin(), measurement.timing.samples.end());
+      result.timestamp =
+          fmt::format("{:%Y-%m-%d %H:%M:%S}.{:06}+00:00", fmt::gmtime(measurement.created / 1'000'000),
+                      measurement.created % 1'000'000);
+      results.push_back(std::move(result));
+    }
+  }
+  return results;
+}
+
+}  // namespace tilebook

@@ -1,0 +1,28 @@
+// Between recordings and books.
+#pragma once
+
+#include <filesystem>
+
+#include "db/store.hpp"
+#include "tuner/exchange/recording.hpp"
+
+namespace tilebook {
+
+inline constexpr const char* kUnknownDevice = "unknown";
+
+/// Reads a file and gives each result a place in a book: `given`'s op, shape, device, layout and cache mode
+/// where those are set, else the file's own, else a default.
+Recording load_recording(const std::filesystem::path& path, const Recorded& given);
+
+Subject subject_of(const Recorded& result);
+
+/// It has the same id whenever it is made from the same result, so that importing a file twice adds nothing.
+Measurement measurement_of(const Recorded& result, const std::string& origin);
+
+/// Gives the number of results that the book lacked.
+std::int64_t import_recording(const Recording& recording, Store& book);
+
+/// The newest result of each candidate, for the subjects and layouts that match the fields set in `filter`.
+std::vector<Recorded> export_results(Store& book, const Recorded& filter);
+
+}  // namespace tilebook

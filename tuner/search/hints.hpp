@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+
+#include "db/store.hpp"
+#include "tuner/search/strategy.hpp"
+
+namespace tilebook {
+
+/// The variant that a measurement names, if the search may propose it.
+using Locator = std::function<std::optional<Candidate>(const Measurement&)>;
+
+/// What was fastest on the nearest shapes and on other devices, the most promising first.
+std::vector<Candidate> hints_from_book(Store& book, const Subject& subject, const Locator& locate);
+
+}  // namespace tilebook

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tuner/text/text_file.hpp"
+
+namespace tilebook {
+
+/// Delimited text with a header row. The delimiter is a comma, a semicolon, a tab, a bar or spaces.
+class TextTable {
+ public:
+  using Cells = std::vector<std::string>;
+
+  /// The table under the first row that `is_header` accepts. It refers to `file`.
+  static std::optional<TextTable> find(const TextFile& file,
+                                       const std::function<bool(const Cells&)>& is_header);
+
+  /// The columns of `header` with this name, whatever their case or bracketed remark.
+  static std::vector<std::size_t> columns_named(const Cells& header, std::string_view name);
+
+  const Cells& header() const { return header_; }
+  std::size_t header_line() const { return header_line_; }
+
+  /// The one column with this name, if any. Two are an error.
+  std::optional<std::size_t> column(std::string_view name) const;
+
+  /// Gives each row with as many cells as the header has, and adds the line to any Error that `visit` throws.
+  /// Empty rows, comments and repeats of the header are left out. So are rows of totals, and the result says
+  /// which.
+  std::vector<std::string> for_each_row(const std::function<void(const Cells&)>& visit) const;
+
+ private:
+  const TextFile* file_ = nullptr;
+  char delimiter_ = ',';
+  Cells header_;
+  std::size_t header_line_ = 0;
+  std::string_view body_;
+};
+
+}  // namespace tilebook
