@@ -12,9 +12,7 @@
 // With -femulated-tls each use of the variable asks __emutls_get_address for it, which answers for the block.
 #define __shared__ thread_local
 
-#define TB_NO_ASSEMBLY                                                                               \
-  _Pragma("GCC error \"the instruction model cannot run raw assembly: call a wrapper in a Tilebook " \
-          "header\"")
+#define TB_NO_ASSEMBLY _Pragma("GCC error \"the instruction model cannot run raw assembly; use a wrapper\"")
 #define asm TB_NO_ASSEMBLY asm
 #define __asm TB_NO_ASSEMBLY __asm
 #define __asm__ TB_NO_ASSEMBLY __asm__

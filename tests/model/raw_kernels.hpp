@@ -1,0 +1,79 @@
+// Launches the kernels of a source on any device, with no op or family around them.
+#pragma once
+
+#include <cstring>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "runner/compile/compiler.hpp"
+#include "runner/launch/device.hpp"
+#include "runner/launch/memory.hpp"
+#include "runner/model/model.hpp"
+#include "variants/registry.hpp"
+
+namespace tilebook::test {
+
+inline std::string test_kernel(const std::string& name) {
+  return TILEBOOK_SOURCE_DIR "/tests/model/kernels/" + name;
+}
+
+inline CompileJob job_for(const std::string& source, const std::string& arch) {
+  return {.arch = arch,
+          .prelude = "#include <tilebook/kernel.hpp>\n",
+          .source = source,
+          .include = {builtin_kernels() / "include"}};
+}
+
+class RawKernels {
+ public:
+  RawKernels(const std::string& device_id, const std::string& source, const std::vector<std::string>& names) {
+    model::register_backend();
+    device_ = open_device(device_id);
+    const Target& target = device_->info().target;
+    CompileJob job = job_for(source, target.arch);
+    job.entries = names;
+    const Binary binary = find_compiler(target.model ? "model" : "nvrtc").compile(job);
+    if (!binary.ok) throw Error(binary.log);
+    module_ = device_->load(binary.bytes);
+    for (std::size_t i = 0; i < names.size(); ++i)
+      functions_[names[i]] = module_->function(binary.symbols[i]);
+  }
+
+  Device& device() { return *device_; }
+
+  template <class T>
+  Memory upload(const std::vector<T>& values) {
+    Memory memory(*device_, values.size() * sizeof(T));
+    device_->upload(memory.data(), values.data(), memory.size());
+    return memory;
+  }
+
+  template <class T>
+  std::vector<T> download(const Memory& memory) {
+    std::vector<T> values(memory.size() / sizeof(T));
+    device_->download(values.data(), memory.data(), memory.size());
+    return values;
+  }
+
+  /// Takes the sizes from `call`, and waits for the kernel.
+  template <class... Args>
+  void launch(const std::string& name, KernelCall call, Args... args) {
+    void* addresses[] = {&args..., nullptr};
+    call.function = functions_.at(name);
+    call.args = addresses;
+    device_->launch(call, device_->stream());
+    device_->synchronize();
+  }
+
+ private:
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<Module> module_;
+  std::map<std::string, void*> functions_;
+};
+
+inline KernelCall sizes(unsigned blocks, unsigned threads, unsigned smem = 0, unsigned cluster = 1) {
+  return {.grid = {blocks, 1, 1}, .block = {threads, 1, 1}, .cluster = {cluster, 1, 1}, .smem = smem};
+}
+
+}  // namespace tilebook::test
