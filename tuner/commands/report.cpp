@@ -1,8 +1,12 @@
 #include "tuner/commands/report.hpp"
 
+#include <cstdio>
+
 #include "db/lookup/book_file.hpp"
 #include "reports/csv.hpp"
 #include "reports/destination.hpp"
+#include "reports/markdown.hpp"
+#include "reports/page.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook {
@@ -17,19 +21,39 @@ reports::CsvRows read_csv_rows(const Arguments& arguments) {
 }
 
 int run(const Arguments& arguments) {
-  if (read_destinations(arguments, {"csv"}).empty()) throw Error("report needs --csv FILE");
-  sql::Database book = open_book(book_path(arguments), false);
-  const sql::Transaction snapshot(book, sql::Transaction::Kind::read);
-  const std::string path = arguments.text("csv");
-  std::string csv = reports::csv_report(book, read_scope(arguments), read_csv_rows(arguments));
-  reports::deliver(path, path == "-" ? std::move(csv) : reports::for_spreadsheet(std::move(csv)));
+  if (read_destinations(arguments, {"html", "markdown", "csv"}).empty()) {
+    throw Error("say what to write, with --html FILE, --markdown FILE or --csv FILE");
+  }
+  for (const std::string option : {"winners", "latest", "family", "status"}) {
+    if (arguments.has(option) && !arguments.has("csv")) throw Error("--" + option + " goes with --csv");
+  }
+  const reports::Scope scope = read_scope(arguments);
+  std::string csv;
+  std::vector<reports::Group> groups;
+  {
+    // Sweeps cannot commit while this reads, and must not also wait for a slow pipe.
+    sql::Database book = open_book(book_path(arguments), false);
+    const sql::Transaction snapshot(book, sql::Transaction::Kind::read);
+    if (arguments.has("csv")) csv = reports::csv_report(book, scope, read_csv_rows(arguments));
+    if (arguments.has("html") || arguments.has("markdown")) groups = reports::read_groups(book, scope);
+  }
+  if (const std::string path = arguments.text("csv"); !path.empty()) {
+    reports::deliver(path, path == "-" ? std::move(csv) : reports::for_spreadsheet(std::move(csv)));
+  }
+  if (arguments.has("markdown"))
+    reports::deliver(arguments.text("markdown"), reports::markdown_report(groups));
+  if (arguments.has("html"))
+    deliver_page(arguments.text("html"), reports::html_report(groups, book_path(arguments)));
   return kDone;
 }
 
 const Registration kCommand(
-    {"report", "write a book's results as a table", "--csv FILE [OPTIONS]", "--csv results.csv",
+    {"report", "show a book as a web page, as Markdown or as CSV",
+     "[--html FILE] [--markdown FILE] [--csv FILE] [OPTIONS]", "--html report.html --csv results.csv",
      with_scope_options(common_options(
-         {"db"}, {{"csv", "FILE", "every result, one a row; - is standard output"},
+         {"db"}, {{"html", "FILE", "one page that works offline; a FILE of - is standard output"},
+                  {"markdown", "FILE", "the winners and the advice, for a pull request"},
+                  {"csv", "FILE", "every result, one a row"},
                   {"winners", "", "CSV: only the winners"},
                   {"latest", "", "CSV: only each variant's newest result"},
                   {"family", "FAMILY...", "CSV: only these families"},
@@ -64,6 +88,15 @@ std::vector<std::string> read_destinations(const Arguments& arguments,
   }
   reports::check_destinations(paths);
   return paths;
+}
+
+void deliver_page(const std::string& path, std::string_view html) {
+  reports::deliver(path, html);
+  if (reports::has_charts()) return;
+  std::fputs(
+      "tuner: the page has no charts, as this build lacks their libraries; run scripts/setup and build "
+      "again\n",
+      stderr);
 }
 
 }  // namespace tilebook

@@ -18,4 +18,7 @@ reports::Scope read_scope(const Arguments& arguments);
 std::vector<std::string> read_destinations(const Arguments& arguments,
                                            const std::vector<std::string>& options);
 
+/// Writes an HTML page, and says so if this build gives it no charts.
+void deliver_page(const std::string& path, std::string_view html);
+
 }  // namespace tilebook

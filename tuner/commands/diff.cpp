@@ -1,0 +1,126 @@
+#include "reports/diff.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <map>
+
+#include "db/lookup/book_file.hpp"
+#include "reports/destination.hpp"
+#include "reports/escape.hpp"
+#include "reports/markdown.hpp"
+#include "reports/page.hpp"
+#include "tuner/commands/report.hpp"
+#include "tuner/output.hpp"
+#include "variants/core/text.hpp"
+
+namespace tilebook {
+namespace {
+
+using reports::Change;
+using reports::Diff;
+using reports::Winner;
+
+double read_threshold(const Arguments& arguments) {
+  const std::string given = arguments.text("threshold", "5");
+  const std::string_view digits =
+      trim(std::string_view(given).substr(0, given.size() - (given.ends_with('%') ? 1 : 0)));
+  double percent = -1;
+  if (std::from_chars(digits.begin(), digits.end(), percent).ptr != digits.end() || !std::isfinite(percent) ||
+      percent < 0) {
+    throw Error("--threshold takes a percentage from 0, not " + quote(given));
+  }
+  return percent;
+}
+
+Diff compare(const std::vector<std::string>& paths, const reports::Scope& scope, double threshold) {
+  sql::Database old_book = open_book(paths[0], false);
+  sql::Database new_book = open_book(paths[1], false);
+  const sql::Transaction old_snapshot(old_book, sql::Transaction::Kind::read);
+  const sql::Transaction new_snapshot(new_book, sql::Transaction::Kind::read);
+  return reports::compare_books(old_book, new_book, scope, threshold);
+}
+
+std::string as_text(const Diff& diff) {
+  const auto time = [](const std::optional<Winner>& winner) {
+    return winner ? reports::format_time(winner->time.median) : "-";
+  };
+  std::map<std::string, std::vector<std::vector<std::string>>> tables;
+  for (const Change& change : diff.changes) {
+    const Subject& subject = change.subject;
+    auto& rows = tables[fmt::format("{} on {}, {} cache", subject.op, subject.device, subject.cache)];
+    if (rows.empty())
+      rows.push_back({"shape", "layout", ">old µs", ">new µs", ">change", "verdict", "notes"});
+    std::vector<std::string> notes = change.notes();
+    if (change.changes_winner()) notes.push_back(change.after->name() + " replaces " + change.before->name());
+    rows.push_back({subject.shape, change.layout, time(change.before), time(change.after),
+                    change.ratio() ? reports::format_change(*change.ratio()) : "-",
+                    std::string(verdict_name(change.verdict)), join(notes, "; ")});
+  }
+  std::string text;
+  for (const auto& [title, rows] : tables) text += fmt::format("{}\n{}\n", title, format_table(rows));
+  return reports::clean_text(text) + diff.summary() + '\n';
+}
+
+std::string as_json(const std::optional<Winner>& winner) {
+  if (!winner) return "null";
+  JsonObject object;
+  object.text("family", winner->family).params(winner->params).number("time_us", winner->time.median);
+  object.number("low_us", winner->time.low).number("high_us", winner->time.high);
+  return object.text("driver", winner->driver)
+      .text("compiler", winner->compiler)
+      .text("date", winner->date)
+      .str();
+}
+
+std::string as_json(const Diff& diff) {
+  std::vector<JsonObject> objects;
+  for (const Change& change : diff.changes) {
+    const Subject& subject = change.subject;
+    JsonObject& object = objects.emplace_back();
+    object.text("op", subject.op).text("shape", subject.shape).text("device", subject.device);
+    object.text("layout", change.layout)
+        .text("cache", subject.cache)
+        .text("verdict", verdict_name(change.verdict));
+    object.number("change_percent", (change.ratio().value_or(NAN) - 1) * 100)
+        .text("notes", join(change.notes(), "; "));
+    object.raw("old", as_json(change.before)).raw("new", as_json(change.after));
+  }
+  return json_array(objects);
+}
+
+int run(const Arguments& arguments) {
+  const std::vector<std::string> books = arguments.all("");
+  if (books.size() != 2) throw Error("diff needs two books: the old one, then the new");
+  const std::vector<std::string> files = read_destinations(arguments, {"html", "markdown"});
+  const bool output_taken = std::ranges::find(files, "-") != files.end();
+  if (output_taken && arguments.has("json"))
+    throw Error("--json and a report cannot both go to standard output");
+
+  const Diff diff = compare(books, read_scope(arguments), read_threshold(arguments));
+  if (arguments.has("markdown")) reports::deliver(arguments.text("markdown"), reports::markdown_diff(diff));
+  if (arguments.has("html"))
+    deliver_page(arguments.text("html"), reports::html_diff(diff, books[0], books[1]));
+  if (diff.is_idle()) {
+    throw Error(fmt::format(
+        "{} holds no new measurement to compare with a winner of {}; `tuner sweep --recheck` makes them",
+        books[1], books[0]));
+  }
+  if (!output_taken) reports::deliver("-", arguments.has("json") ? as_json(diff) : as_text(diff));
+  return diff.fails() ? kFailed : kDone;
+}
+
+const Registration kCommand(
+    {"diff", "compare two books' winners; exit 1 if one is lost or slower, 2 if none was measured again",
+     "OLD.db NEW.db [OPTIONS]", "released.db nightly.db --threshold 3 --html diff.html",
+     with_scope_options(common_options({"json"},
+                                       {{"threshold", "PERCENT",
+                                         "how much slower a winner may get, beyond the noise (default: 5)"},
+                                        {"html", "FILE", "also write a page; a FILE of - is standard output"},
+                                        {"markdown", "FILE", "also write Markdown, for a pull request"}})),
+     run, true});
+
+}  // namespace
+}  // namespace tilebook
