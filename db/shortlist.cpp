@@ -19,7 +19,6 @@ std::int64_t variant_hash(std::string_view family, std::string_view params) {
 struct Entry {
   std::int64_t variant = 0;
   std::string measurement;
-  std::string build;
   double time_us = 0;
   bool ok = true;
   std::string final_id;  // empty if no final timed it, so that the book has no program for it
@@ -30,18 +29,13 @@ bool faster(const Entry& a, const Entry& b) {
 }
 
 Entry read_entry(const sql::Statement& row) {
-  return {variant_hash(row.view(0), row.view(1)),
-          row.text(2),
-          row.text(3),
-          row.real(4),
-          row.view(5) == "ok",
-          row.text(6)};
+  return {variant_hash(row.view(0), row.view(1)), row.text(2), row.real(3), row.view(4) == "ok", row.text(5)};
 }
 
 std::map<std::int64_t, Entry> newest_of_each(sql::Database& book, std::int64_t key) {
   std::map<std::int64_t, Entry> newest;
   sql::Statement row = book.query(
-      "SELECT family, params, id, build, time_us, status, NULL FROM measurements "
+      "SELECT family, params, id, time_us, status, NULL FROM measurements "
       "WHERE key_id = ? AND role = 'candidate' ORDER BY family, params, created, id",
       key);
   while (row.next()) {
@@ -53,20 +47,19 @@ std::map<std::int64_t, Entry> newest_of_each(sql::Database& book, std::int64_t k
 
 // The newest final's first, each in its order, and each variant once. One whose build has failed since is
 // withdrawn; one that has merely a newer build serves on.
-std::vector<Entry> finalists(sql::Database& book, std::int64_t key,
-                             const std::map<std::int64_t, Entry>& newest) {
+std::vector<Entry> finalists(sql::Database& book, std::int64_t key) {
   std::vector<Entry> entries;
   std::set<std::int64_t> listed;
   sql::Statement row = book.query(
-      "SELECT family, params, m.id, build, time_us, status, f.id FROM finals f "
-      "CROSS JOIN finalists e ON e.key_id = f.key_id AND e.final_id = f.id CROSS JOIN measurements m ON m.id "
-      "= e.measurement "
+      "SELECT family, params, m.id, time_us, (SELECT status FROM measurements n WHERE n.key_id = m.key_id "
+      "AND n.family = m.family AND n.params = m.params AND n.build = m.build "
+      "ORDER BY n.created DESC, n.id DESC LIMIT 1), f.id FROM finals f "
+      "CROSS JOIN finalists e ON e.key_id = f.key_id AND e.final_id = f.id "
+      "CROSS JOIN measurements m ON m.id = e.measurement "
       "WHERE f.key_id = ? AND role = 'candidate' ORDER BY f.created DESC, f.id DESC, rank",
       key);
   while (row.next()) {
-    Entry entry = read_entry(row);
-    const auto now = newest.find(entry.variant);
-    entry.ok = now != newest.end() && (now->second.ok || now->second.build != entry.build);
+    const Entry entry = read_entry(row);
     if (listed.insert(entry.variant).second) entries.push_back(entry);
   }
   return entries;
@@ -85,25 +78,30 @@ void write(sql::Database& book, std::int64_t key, const std::vector<Entry>& list
   book.prepare("DELETE FROM shortlist WHERE key_id = ?").run(key);
   sql::Statement insert = book.prepare(
       "INSERT INTO shortlist SELECT ?1, ?2, m.id, family, params, time_us, origin, reproducible, "
-      "ifnull(any_size, 0), ?3, "
-      "program, packer FROM measurements m LEFT JOIN finalists e ON e.key_id = ?1 AND e.final_id = "
-      "m.final_id "
-      "AND e.measurement = m.id WHERE m.id = ?4");
+      "ifnull(any_size, 0), ?3, program, packer FROM measurements m "
+      "LEFT JOIN finalists e ON e.key_id = ?1 AND e.final_id = m.final_id AND e.measurement = m.id "
+      "WHERE m.id = ?4");
   int rank = 0;
   for (const Entry& entry : list) insert.run(key, rank++, provisional, sql::Blob{entry.measurement});
 }
 
 }  // namespace
 
-std::string seen_variants(sql::Database& book, std::int64_t key) {
+std::string seen_variants(sql::Database& book, std::int64_t key, std::string_view final_id,
+                          std::int64_t until) {
   std::vector<std::int64_t> seen;
-  for (const auto& [variant, entry] : newest_of_each(book, key)) seen.push_back(variant);
+  sql::Statement row = book.query(
+      "SELECT DISTINCT family, params FROM measurements "
+      "WHERE key_id = ? AND role = 'candidate' AND (created <= ? OR final_id = ?)",
+      key, until, sql::Blob{final_id});
+  while (row.next()) seen.push_back(variant_hash(row.view(0), row.view(1)));
+  std::ranges::sort(seen);
   return {reinterpret_cast<const char*>(seen.data()), seen.size() * sizeof(std::int64_t)};
 }
 
 void settle(sql::Database& book, std::int64_t key) {
   const std::map<std::int64_t, Entry> newest = newest_of_each(book, key);
-  const std::vector<Entry> entries = finalists(book, key, newest);
+  const std::vector<Entry> entries = finalists(book, key);
   const std::string final_id = entries.empty() ? "" : entries.front().final_id;
   std::vector<Entry> list;
   std::ranges::copy_if(entries, std::back_inserter(list),

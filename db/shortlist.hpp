@@ -9,8 +9,10 @@
 
 namespace tilebook {
 
-/// The variants that a key has measurements of, as a final notes them: a sorted array of 64-bit hashes.
-std::string seen_variants(sql::Database& book, std::int64_t key);
+/// The variants that a final timed, or that were measured by the time `until`, as a sorted array of 64-bit
+/// hashes.
+std::string seen_variants(sql::Database& book, std::int64_t key, std::string_view final_id,
+                          std::int64_t until);
 
 /// Rewrites the key's short list.
 void settle(sql::Database& book, std::int64_t key);

@@ -114,7 +114,8 @@ std::optional<std::string> Store::add_program(const StoredProgram& program) {
   return hash;
 }
 
-void Store::add_final(const Subject& subject, std::span<const Finalist> finalists, std::string_view fixture) {
+void Store::add_final(const Subject& subject, std::span<const Finalist> finalists, std::string_view fixture,
+                      std::int64_t seen_until) {
   sql::Transaction transaction(database_, sql::Transaction::Kind::write);
   const std::string id = new_id();
   std::map<std::string, std::vector<const Finalist*>> by_layout;
@@ -131,7 +132,7 @@ void Store::add_final(const Subject& subject, std::span<const Finalist> finalist
     }
     database_.prepare("INSERT INTO finals VALUES (?, ?, ?, ?, ?)")
         .run(key, sql::Blob{id}, next_time(key, group.front()->measurement.created),
-             sql::Blob{seen_variants(database_, key)}, add_blob(fixture));
+             sql::Blob{seen_variants(database_, key, id, seen_until)}, add_blob(fixture));
     settle(database_, key);
   }
   transaction.commit();

@@ -34,7 +34,9 @@ class Store {
 
   /// Records a final. Within a layout the candidates come first, the winner at their head.
   /// `fixture` is what a recheck needs to make inputs and verify without a compiler.
-  void add_final(const Subject& subject, std::span<const Finalist> finalists, std::string_view fixture);
+  /// The finalists were chosen among the measurements created until `seen_until`.
+  void add_final(const Subject& subject, std::span<const Finalist> finalists, std::string_view fixture,
+                 std::int64_t seen_until = INT64_MAX);
 
   /// Adds all that another book holds and this one lacks, and gives the number of new measurements.
   std::int64_t merge(const std::string& path);

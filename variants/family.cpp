@@ -84,6 +84,7 @@ Point parse_params(const Family& family, std::string_view params) {
     std::string_view text = trim(setting.substr(equals + 1));
     const auto axis = std::ranges::find(family.axes, name, &Axis::name);
     if (axis == family.axes.end()) throw Error(fmt::format("{} has no axis {}", family.name, quote(name)));
+    if (point[axis - family.axes.begin()] != kUnset) throw Error(fmt::format("{} is given twice", name));
     if (axis->kind == Axis::Kind::boolean && (text == "1" || text == "True")) text = "true";
     if (axis->kind == Axis::Kind::boolean && (text == "0" || text == "False")) text = "false";
     const auto value = std::ranges::find(axis->texts, text);

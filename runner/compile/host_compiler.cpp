@@ -78,7 +78,8 @@ Binary compile(const CompileJob& job) {
 
   std::vector<std::string> after = {"-shared", "-Wl,--as-needed"};
   if (job.arch == "any") {
-    for (const std::string& folder : cuda_include_folders()) after.insert(after.end(), {"-isystem", folder});
+    // Not -isystem: a distribution's CUDA is in /usr/include, which must keep its place in the search.
+    for (const std::string& folder : cuda_include_folders()) after.push_back("-I" + folder);
     for (const std::string& folder : cuda_library_folders()) {
       after.insert(after.end(), {"-L" + folder, "-L" + folder + "/stubs", "-Xlinker", "-rpath=" + folder});
     }

@@ -3,10 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <map>
 #include <optional>
 #include <set>
+#include <tilebook/error.hpp>
+#include <utility>
 
 #include "variants/core/text.hpp"
 #include "variants/files.hpp"
@@ -50,30 +53,70 @@ class Scanner {
   }
 
   void read(const fs::path& path) {
-    if (!note(path)) return;
+    const fs::path file = fs::canonical(path);
+    if (std::ranges::count(open_, file) != 0 ||
+        std::ranges::any_of(written_, [&](const auto& branch) { return branch.contains(file); }))
+      return;
+    note(path);
     const std::string text = read_text(path, kLargestSource);
     const std::string code = without_comments(text);
+    const std::vector<std::string> words = words_of(code);
+    const bool once = !std::ranges::search(words, std::array{"pragma", "once"}).empty();
+    const bool guarded = words.size() > 3 && words[0] == "ifndef" && words[2] == "define" &&
+                         words[1] == words[3] && words.back() == "endif";
+    if (once || guarded) written_.back().insert(file);
+
+    // A mention inside a condition may not be taken, so each is written out, and a macro keeps all but one
+    // idle.
+    if (once && written_.size() > 1) guards_.try_emplace(file, fmt::format("TB_ONCE_{}", guards_.size()));
+    const auto guard = guards_.find(file);
+    if (guard != guards_.end()) tree_.flattened += fmt::format("#ifndef {0}\n#define {0}\n", guard->second);
+    open_.push_back(file);
+    copy(text, code, path, guarded);
+    open_.pop_back();
+    if (guard != guards_.end()) tree_.flattened += "#endif\n";
+    if (tree_.flattened.size() > kLargestSource)
+      throw Error(fmt::format("{} is longer than {} bytes with its headers", path.string(), kLargestSource));
+  }
+
+  SourceTree finish() {
+    for (const auto& [file, guard] : guards_) tree_.flattened += "#undef " + guard + "\n";
+    return std::move(tree_);
+  }
+
+ private:
+  // A file's own include guard is not a condition in doubt.
+  void copy(const std::string& text, const std::string& code, const fs::path& path, bool guarded) {
+    const std::size_t outer = written_.size();
     int line = 1;
     for (std::size_t start = 0; start < code.size();) {
       std::size_t end = code.find('\n', start);
       while (end != std::string::npos && end > start && code[end - 1] == '\\') end = code.find('\n', end + 1);
       end = std::min(end, code.size());
       const std::string_view statement = std::string_view(code).substr(start, end - start);
-      const bool replaced = trim(statement).starts_with('#') && directive(trim(statement), path, line);
-      if (!replaced) tree.flattened.append(text, start, end - start) += '\n';
+      const bool is_directive = trim(statement).starts_with('#');
+      if (is_directive && !std::exchange(guarded, false)) follow_branches(statement, outer);
+      const bool replaced = is_directive && directive(trim(statement), path, line);
+      if (!replaced) tree_.flattened.append(text, start, end - start) += '\n';
       line += 1 + static_cast<int>(std::ranges::count(statement, '\n'));
       start = end + 1;
     }
+    written_.resize(outer);
   }
 
-  SourceTree tree;
+  void follow_branches(std::string_view statement, std::size_t outer) {
+    const std::vector<std::string> words = words_of(statement);
+    if (words.empty()) return;
+    if (words[0].starts_with("if")) written_.emplace_back();
+    if (written_.size() == outer) return;
+    if (words[0].starts_with("el")) written_.back().clear();
+    if (words[0] == "endif") written_.pop_back();
+  }
 
- private:
-  bool note(const fs::path& path) {
-    if (!seen_.insert(fs::canonical(path)).second) return false;
-    tree.files.push_back({path.string(), hash_of({read_file(path, kLargestSource)})});
-    tree.hash = hash_of({tree.hash, tree.files.back().hash});
-    return true;
+  void note(const fs::path& path) {
+    if (!seen_.insert(fs::canonical(path)).second) return;
+    tree_.files.push_back({path.string(), hash_of({read_file(path, kLargestSource)})});
+    tree_.hash = hash_of({tree_.hash, tree_.files.back().hash});
   }
 
   // Gives true if the flattened text does not need the line.
@@ -85,8 +128,8 @@ class Scanner {
                                    [&](const auto& word) { return axis_behind_.contains(word); });
     if (axis != words.end() && words[0] == "define") axis_behind_.emplace(words[1], axis_behind_.at(*axis));
     if (axis != words.end() && (words[0].starts_with("if") || words[0].starts_with("elif")) &&
-        tree.complaint.empty()) {
-      tree.complaint = fmt::format(
+        tree_.complaint.empty()) {
+      tree_.complaint = fmt::format(
           "{0}:{1}: error: #{2} cannot see the axis {3}, which is a constant; use TB_{3} or `if constexpr`",
           path.string(), line, words[0], axis_behind_.at(*axis));
     }
@@ -103,7 +146,7 @@ class Scanner {
     }
     const std::string_view name =
         statement.substr(open + 1, statement.find_first_of("\">", open + 1) - open - 1);
-    tree.intrinsics = tree.intrinsics || name == "immintrin.h";
+    tree_.intrinsics = tree_.intrinsics || name == "immintrin.h";
     std::error_code missing;
     const auto found = std::ranges::find_if(
         folders, [&](const fs::path& folder) { return fs::is_regular_file(folder / name, missing); });
@@ -116,13 +159,18 @@ class Scanner {
     std::error_code missing;
     for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(folder, missing), {})) {
       const std::string extension = path.extension();
-      if (extension.starts_with(".h") || extension.starts_with(".in") || extension == ".cuh") note(path);
+      const bool header = extension.starts_with(".h") || extension.starts_with(".in") || extension == ".cuh";
+      if (header && fs::is_regular_file(path, missing)) note(path);
     }
   }
 
   const std::vector<fs::path>& include_;
   std::map<std::string, std::string> axis_behind_;  // of an axis, or of a macro that uses one
   std::set<fs::path> seen_;
+  std::vector<fs::path> open_;                  // the files that are being read
+  std::vector<std::set<fs::path>> written_{1};  // once-only headers, for the text and each open branch in it
+  std::map<fs::path, std::string> guards_;
+  SourceTree tree_;
 };
 
 }  // namespace
@@ -134,7 +182,7 @@ SourceTree read_source_tree(const fs::path& source, const std::vector<fs::path>&
     if (fs::exists(folder / "tilebook/kernel.hpp")) scanner.read(folder / "tilebook/kernel.hpp");
   }
   scanner.read(source);
-  return std::move(scanner.tree);
+  return scanner.finish();
 }
 
 }  // namespace tilebook

@@ -39,6 +39,7 @@ std::vector<Outcome> Worker::attempt(Request kind, std::span<const Trial> trials
     if (!std::exchange(prepared_, true)) child_->ask(problem_);
   } catch (const std::runtime_error& error) {
     child_.reset();
+    if (used_) return attempt(kind, trials, best_us);  // a variant of the last shape may have done damage
     throw Error("shape " + format_shape(shape_) +
                 ": making the inputs and the reference's answer: " + error.what());
   }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cfenv>
 #include <chrono>
 #include <list>
 
@@ -32,6 +33,7 @@ class Service {
     WireReader in(request);
     const auto kind = in.read<Request>();
     vitals.allow(kSetupSeconds);
+    std::fesetenv(FE_DFL_ENV);  // merely loading a variant built with -ffast-math flushes subnormals to zero
     if (kind == Request::list) return to_wire(list_devices());
     if (kind == Request::open) return to_wire(open(in.read<std::string>()));
     if (kind == Request::prepare) {

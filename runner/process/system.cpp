@@ -91,6 +91,7 @@ void catch_interrupts() {
   action.sa_flags = SA_RESETHAND | SA_RESTART;
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);  // the work matters more than whoever stopped reading its progress
 }
 
 int interrupt_signal() { return stop_signal; }

@@ -15,14 +15,12 @@
 #include <random>
 #include <thread>
 #include <tilebook/error.hpp>
+#include <tilebook/formats.hpp>
 
 #include "db/store.hpp"
 #include "runner/launch/memory.hpp"
 #include "runner/launch/program.hpp"
 #include "runner/process/system.hpp"
-
-// Last, or GCC warns that DType's names shadow its integer types.
-#include <tilebook/formats.hpp>
 
 namespace tilebook {
 namespace {

@@ -165,6 +165,8 @@ bool is_due(ShapeRun& run, const std::vector<Standing>& standings) {
   return run.store.awaits_final(run.subject) || std::ranges::any_of(standings, [&](const Standing& entry) {
            if (!entry.winner || !run.session.registry().has_family(entry.measurement.family)) return false;
            const auto variant = run.variant_of(entry.measurement);
+           // No final can replace a winner whose family has moved to another layout.
+           if (variant && variant->family->layout->name != entry.measurement.layout) return false;
            return !variant || !run.is_current(entry.measurement, *variant);
          });
 }
@@ -175,6 +177,10 @@ void hold_final(ShapeRun& run) {
   run.reload();
   const std::vector<Standing> standings = run.store.standings(run.subject);
   if (!is_due(run, standings)) return;
+
+  // What another sweep adds from here on is not in this final, and must get one of its own.
+  std::int64_t seen_until = 0;
+  for (const auto& [name, result] : run.history) seen_until = std::max(seen_until, result.created);
 
   // A finalist that fails is recorded so, and the next best takes its place.
   for (bool failures = true; failures;) {
@@ -199,7 +205,8 @@ void hold_final(ShapeRun& run) {
       failures = true;
     }
     run.commit();
-    if (!failures) run.store.add_final(run.subject, rank(contenders), to_wire(run.prepare().fixture));
+    if (!failures)
+      run.store.add_final(run.subject, rank(contenders), to_wire(run.prepare().fixture), seen_until);
   }
   run.commit();
 }

@@ -28,6 +28,8 @@ class Progress {
   /// Shows the state, if it is time to.
   void tick();
 
+  void line(const std::string& text);
+
   /// Prints a warning once, however often its `topic` comes up.
   void warn(const std::string& topic, const std::string& message);
   void warn_of(const DeviceHealth& health);
@@ -37,7 +39,6 @@ class Progress {
 
  private:
   std::string state() const;
-  void line(const std::string& text);
 
   bool terminal_;
   Clock::time_point start_ = Clock::now();

@@ -40,7 +40,8 @@ bool recheck(Worker& worker, Store& store, const std::vector<Subject>& subjects,
                       result.name(), status_name(result.status), result.message));
     }
     store.append(subject, failures);
-    store.add_final(subject, rank(contenders), fixture);
+    // A recheck takes in no new contender, so one that waits for a final must go on waiting.
+    store.add_final(subject, rank(contenders), fixture, store.awaits_final(subject) ? 0 : INT64_MAX);
   }
   return held;
 }

@@ -49,6 +49,26 @@ void warn_of_new_driver(ShapeRun& run) {
   }
 }
 
+// After a final, a winner is stale only if nothing that builds today is right.
+void warn_of_stale_winners(ShapeRun& run) {
+  for (const Standing& entry : run.store.standings(run.subject)) {
+    const auto newest = run.history.find(entry.measurement.name());
+    if (!entry.winner || newest == run.history.end() || newest->second.status == Status::ok) continue;
+    run.progress.warn(
+        "stale " + run.subject.shape + entry.measurement.layout,
+        fmt::format("{}: {} now fails; its earlier build stays the winner until one replaces it",
+                    run.subject.shape, entry.measurement.name()));
+  }
+}
+
+void warn_of_shared_devices(const Session& session, Progress& progress) {
+  std::set<std::string> ids;
+  for (const auto& worker : session.workers()) {
+    const std::string& id = worker->info().id;
+    if (!ids.insert(id).second) progress.warn(id, id + " is named twice, so its times disturb each other");
+  }
+}
+
 }  // namespace
 
 void check_sweep(const Session& session, const std::vector<Shape>& shapes, const SweepOptions& options) {
@@ -84,10 +104,12 @@ std::vector<Subject> sweep(Session& session, Store& store, const std::vector<Sha
   double total = 0;
   for (const Shape& shape : shapes) total += variants_to_measure(selection.chosen(shape), options);
   Progress progress(total, end);
+  warn_of_shared_devices(session, progress);
 
   std::vector<Subject> subjects;
   double final_seconds = 0;
   for (std::size_t i = 0; i < shapes.size(); ++i) {
+    if (interrupt_signal() != 0) throw Interrupted{};
     ShapeRun run(session, store, progress, shapes[i]);
     const std::vector<Space> spaces = selection.chosen(run.shape);
     const double variants = variants_to_measure(spaces, options);
@@ -114,11 +136,12 @@ std::vector<Subject> sweep(Session& session, Store& store, const std::vector<Sha
       run.commit();
       throw;
     }
+    warn_of_stale_winners(run);
     progress.end_shape();
     if (taken > 0 || variants == 0) subjects.push_back(run.subject);
   }
-  fmt::print(stderr, "{} measured and {} compiled in {:.1f} s on {}\n", progress.measurements(),
-             session.builder().compiled(), progress.seconds(), session.device().name);
+  progress.line(fmt::format("{} measured and {} compiled in {:.1f} s on {}", progress.measurements(),
+                            session.builder().compiled(), progress.seconds(), session.device().name));
   return subjects;
 }
 

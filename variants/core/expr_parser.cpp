@@ -26,7 +26,21 @@ constexpr Operator kOperators[] = {
     {"-", Op::subtract, 5},       {"*", Op::multiply, 6},     {"//", Op::divide, 6},
     {"%", Op::modulo, 6}};
 
+// `format` puts every operation in parentheses, and each then takes the parser up to three levels down.
+constexpr int kDeepest = 300;
+constexpr int kMostNesting = 3 * kDeepest + 10;
+
 bool is_word_character(unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '.'; }
+
+// An unused operand is some earlier node of the same operation, so it needs no special case.
+int depth_of(const Expr& expr) {
+  std::vector<int> depths;
+  for (const Expr::Node& node : expr.nodes()) {
+    const auto [a, b, c] = node.operands;
+    depths.push_back(node.op <= Op::slot ? 0 : 1 + std::max({depths[a], depths[b], depths[c]}));
+  }
+  return depths.back();
+}
 
 class Parser {
  public:
@@ -35,6 +49,7 @@ class Parser {
   Expr whole() {
     Expr expr = conditional();
     if (!token_.empty()) unexpected();
+    if (depth_of(expr) > kDeepest) throw Error("nested too deeply");
     return expr;
   }
 
@@ -42,7 +57,7 @@ class Parser {
   // Bounds the recursion, which every nesting passes through.
   struct Nesting {
     explicit Nesting(int& counter) : depth(counter) {
-      if (++depth > 600) throw Error("nested too deeply");
+      if (++depth > kMostNesting) throw Error("nested too deeply");
     }
     ~Nesting() { --depth; }
     int& depth;

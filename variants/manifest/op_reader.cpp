@@ -22,6 +22,7 @@ Expr::Scope scope_of(const Op& op) {
 void read_dims(const Field& top, Op& op) {
   for (const Field& dim : top["dims"].items()) {
     check_new_name(dim, dim.text(), scope_of(op), {});
+    if (dim.text() == "seed") dim.fail("the name 'seed' is taken by input sets");
     op.dims.push_back(dim.text());
   }
   if (op.dims.empty() || op.dims.size() > kMaxDims)

@@ -10,6 +10,8 @@
 
 namespace tilebook {
 
+// A namespace of their own, or GCC warns in host code that DType's names shadow them.
+inline namespace integers {
 using i8 = signed char;
 using u8 = unsigned char;
 using i16 = short;
@@ -18,6 +20,7 @@ using i32 = int;
 using u32 = unsigned int;
 using i64 = long long;
 using u64 = unsigned long long;
+}  // namespace integers
 
 // The grid point that one call of a CPU kernel works on.
 struct Block {
