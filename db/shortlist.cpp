@@ -143,10 +143,12 @@ bool may_change_shortlist(sql::Database& book, std::int64_t key, std::span<const
     winner_us = row.real(2);
     provisional = row.integer(3) != 0;
   }
-  return listed.empty() || provisional || std::ranges::any_of(added, [&](const Measurement* m) {
-           return listed.contains(variant_hash(m->family, m->params)) ||
-                  (m->status == Status::ok && m->timing.median <= winner_us * kContending);
-         });
+  if (listed.empty() || provisional) return true;
+  for (const Entry& entry : finalists(book, key)) listed.insert(entry.variant);  // withdrawn ones may return
+  return std::ranges::any_of(added, [&](const Measurement* m) {
+    return listed.contains(variant_hash(m->family, m->params)) ||
+           (m->status == Status::ok && m->timing.median <= winner_us * kContending);
+  });
 }
 
 }  // namespace tilebook

@@ -1,5 +1,7 @@
 #include "tuner/sweep/pipeline.hpp"
 
+#include <algorithm>
+
 #include "variants/hash.hpp"
 
 namespace tilebook {
@@ -21,6 +23,11 @@ void Pipeline::Exchange::post(Event event) {
   const std::scoped_lock lock(mutex);
   events.push_back(std::move(event));
   changed.notify_all();
+}
+
+void Pipeline::Exchange::note_time(const std::string& layout, double time_us) {
+  double& best = best_us[layout];
+  if (best == 0 || time_us < best) best = time_us;
 }
 
 Pipeline::Pipeline(ShapeRun& run) : run_(run) {
@@ -59,6 +66,9 @@ void Pipeline::measure(Worker& worker) {
     }
     lock.lock();
     --exchange.measuring;
+    // At once, because the next job starts before the main thread hears of this one.
+    if (!job.peer && !event.outcome.samples.empty())
+      exchange.note_time(job.trial.layout, summarize(event.outcome.samples).median);
     exchange.closed = exchange.closed || event.trouble != nullptr;
     exchange.events.push_back(std::move(event));
     exchange.changed.notify_all();
@@ -81,8 +91,7 @@ void Pipeline::know(const Measurement& result) {
   if (!result.identity.empty()) measured_.emplace(result.identity, result.name());
   if (result.status != Status::ok || result.role != Role::candidate) return;
   const std::scoped_lock lock(exchange_->mutex);
-  double& best_us = exchange_->best_us[result.layout];
-  if (best_us == 0 || result.timing.median < best_us) best_us = result.timing.median;
+  exchange_->note_time(result.layout, result.timing.median);
 }
 
 void Pipeline::advance() {
@@ -100,6 +109,7 @@ void Pipeline::advance() {
   }
   if (!held_.empty() && (!in_batches() || compiling_.empty())) {
     const std::scoped_lock lock(exchange_->mutex);
+    std::ranges::sort(held_, {}, &Job::item);  // in the strategy's order, not the compilers'
     std::ranges::move(held_, std::back_inserter(exchange_->jobs));
     held_.clear();
     exchange_->changed.notify_all();

@@ -67,6 +67,7 @@ class Pipeline {
     int measuring = 0;
 
     void post(Event event);
+    void note_time(const std::string& layout, double time_us);  // with the mutex held
   };
 
   void measure(Worker& worker);

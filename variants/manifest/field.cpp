@@ -71,9 +71,10 @@ Field Field::load(const std::filesystem::path& file) {
     FieldBuilder::fill(top, toml::parse(text), 0);
   } catch (const toml::parse_error& error) {
     const std::size_t line = error.source().begin.line;
+    std::string problem(error.description());
+    std::ranges::replace_if(problem, [](unsigned char c) { return c < ' '; }, ' ');
     throw Error(fmt::format("{}:{}: {}: {}", file.string(), line,
-                            quote(line - 1 < lines.size() ? trim(lines[line - 1]) : ""),
-                            error.description()));
+                            quote(line - 1 < lines.size() ? trim(lines[line - 1]) : ""), problem));
   }
   return top;
 }
