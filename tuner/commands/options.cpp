@@ -58,7 +58,7 @@ std::vector<Option> common_options(const std::vector<std::string>& names, const 
       {"variant", "VARIANT...", "family:AXIS=1,OTHER=2, or family:PRESET"},
       {"sample", "N", "take N variants in all, chosen to cover every axis value"},
       {"seed", "N", "for every random choice (default: 0)"},
-      {"timeout", "SECONDS", "the longest that one launch may take (default: 10)"},
+      {"timeout", "SECONDS", "the longest that one launch may take (default: 10, and 600 on the model)"},
       {"m", "SIZES...", "with a model's config.json: the token counts, such as 1,2,4..256"},
       {"tp", "N", "with a model's config.json: the tensor-parallel degree (default: 1)"},
       {"json", "", "print JSON"}};
@@ -99,7 +99,9 @@ Method read_method(const Arguments& arguments) {
   if (arguments.has("calls") && cache_mode(arguments) != "flush")
     throw Error("--calls goes with --cache flush");
   if (calls > kMostCalls) throw Error(fmt::format("--calls is at most {}", kMostCalls));
-  return {cache_mode(arguments), static_cast<int>(calls), arguments.positive("timeout", Method().timeout),
+  constexpr double kModelSeconds = 600;
+  const double timeout = arguments.text("device").starts_with("model") ? kModelSeconds : Method().timeout;
+  return {cache_mode(arguments), static_cast<int>(calls), arguments.positive("timeout", timeout),
           static_cast<std::uint64_t>(arguments.integer("seed", 0, 0))};
 }
 

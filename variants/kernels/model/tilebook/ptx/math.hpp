@@ -5,6 +5,8 @@
 namespace tilebook::ptx {
 
 TB_ENGINE u32 prmt(u32 low, u32 high, u32 selector);
+inline u32 mov_low_twice(u32 pair) { return (pair & 0xFFFF) * 0x10001; }
+inline u32 mov_high_twice(u32 pair) { return (pair >> 16) * 0x10001; }
 TB_ENGINE u32 fma_bf16x2(u32 a, u32 b, u32 c);
 TB_ENGINE u32 mul_bf16x2(u32 a, u32 b);
 TB_ENGINE u32 max_bf16x2(u32 a, u32 b);
