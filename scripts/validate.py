@@ -126,7 +126,7 @@ class Validation:
 
     def fastest(self, op: str, shape: str, records: list[Record]) -> Record | None:
         """The leaderboards rank by the mean of the samples, where the book's own time is their median."""
-        timed = []
+        timed: list[Record] = []
         for record in records:
             if record["shape"] != shape or record["status"] != "ok":
                 continue
