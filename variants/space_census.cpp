@@ -2,8 +2,11 @@
 //
 // What can follow a choice of the first axes depends only on the parts of the open requirements that those
 // axes settle: in `A * B * C <= 1024`, on `A * B` alone. Choices that agree in those parts share one count,
-// so most spaces are counted exactly in a few thousand steps, however large they are.
+// so most spaces are counted exactly in a few thousand steps, however large they are. If the manifest's order
+// of axes shares too little, the order in which the requirements mention them is tried.
+#include <algorithm>
 #include <cmath>
+#include <tilebook/error.hpp>
 #include <unordered_map>
 
 #include "variants/space.hpp"
@@ -11,8 +14,8 @@
 namespace tilebook {
 namespace {
 
-constexpr double kAlwaysExact = 2e7;               // raw combinations
-constexpr std::size_t kCountingSteps = 1'500'000;  // in a larger space; past these, the count is an estimate
+constexpr double kAlwaysExact = 2e7;             // raw combinations
+constexpr std::size_t kCountingSteps = 400'000;  // for each order of axes
 constexpr std::size_t kMemoBytes = 48 << 20;
 constexpr double kWorthAMemo = 32;  // combinations below a choice
 constexpr int kBlindDraws = 32;
@@ -21,7 +24,7 @@ constexpr std::size_t kProbingSteps = 1'000'000;
 }  // namespace
 
 struct Space::Census {
-  explicit Census(const Space& space)
+  Census(const Space& space, bool last_resort)
       : levels(space.rules_.size()), slots(space.family_->first_axis_slot() + space.axes_.size()) {
     for (std::size_t depth = 0; depth < levels.size(); ++depth) {
       levels[depth].combinations = space.combinations(depth);
@@ -33,10 +36,8 @@ struct Space::Census {
         }
       }
     }
-    steps_left = levels[0].combinations <= kAlwaysExact ? SIZE_MAX : kCountingSteps;
-    size = count(space, 0);
-    exact = steps_left > 0;
-    if (exact) return;
+    if (count_within(space, kCountingSteps) || last_resort || count_reordered(space)) return;
+    if (count_within(space, levels[0].combinations <= kAlwaysExact ? SIZE_MAX : kCountingSteps)) return;
 
     // Knuth's estimate: the mean, over random descents, of the product of the choices that were open.
     std::mt19937_64 random;
@@ -44,6 +45,49 @@ struct Space::Census {
     double sum = 0, probes = 0;
     for (steps_left = kProbingSteps; steps_left > 0; ++probes) sum += probe(space, random, point);
     size = std::max(size, std::round(sum / probes));
+  }
+
+  bool count_within(const Space& space, std::size_t steps) {
+    steps_left = steps;
+    size = count(space, 0);
+    return exact = steps_left > 0;
+  }
+
+  bool count_reordered(const Space& space) try {
+    const std::size_t first = space.family_->first_axis_slot();
+    const auto mention = [&](std::size_t axis) {
+      if (std::ranges::count(order, axis) == 0) order.push_back(axis);
+    };
+    std::vector<Rule> rules;
+    for (const std::vector<Rule>& some : space.rules_) rules.insert(rules.end(), some.begin(), some.end());
+    for (const Rule& rule : rules) {
+      for (const Expr::Node& node : rule.condition.nodes()) {
+        if (node.op == Expr::Op::slot) mention(node.value - first);
+      }
+    }
+    for (std::size_t axis = 0; axis < space.axes_.size(); ++axis) mention(axis);
+
+    Space other = space;
+    std::vector<std::string> names(first), new_names(first);
+    for (std::size_t i = 0; i < order.size(); ++i) {
+      other.axes_[i] = space.axes_[order[i]];
+      names.push_back(space.axes_[i].name);
+      new_names.push_back(other.axes_[i].name);
+    }
+    other.rules_.assign(levels.size(), {});
+    for (const Rule& rule : rules) {
+      const Expr moved = Expr::parse(rule.condition.format(names), Expr::scope_of(new_names));
+      std::size_t depth = order.size();
+      while (depth > 0 && !moved.uses(first + depth - 1)) --depth;
+      other.rules_[depth].push_back({moved, rule.place});
+    }
+    other.census_ = std::make_shared<Census>(other, true);
+    if (!other.census_->exact) return false;
+    size = other.census_->size;
+    reordered = std::move(other);
+    return true;
+  } catch (const Error&) {
+    return false;  // one requirement may guard another's division only in the manifest's order
   }
 
   std::string key(std::size_t depth, Expr::Slots values) const {
@@ -111,16 +155,18 @@ struct Space::Census {
   std::size_t steps_left = 0, memo_bytes = 0;
   double size = 0;
   bool exact = false;
+  std::vector<std::size_t> order;  // of the axes in `reordered`
+  std::optional<Space> reordered;  // if that could be counted and this could not
 };
 
 Space::Census& Space::census() const {
-  if (!census_) census_ = std::make_shared<Census>(*this);
+  if (!census_) census_ = std::make_shared<Census>(*this, false);
   return *census_;
 }
 
 double Space::size() const { return census().size; }
 
-bool Space::size_is_exact() const { return census().exact; }
+bool Space::size_is_exact() const { return census().exact || census().reordered; }
 
 bool Space::known_empty(std::size_t depth, Expr::Slots slots) const {
   if (!census_ || census_->levels[depth].counts.empty()) return false;
@@ -137,6 +183,11 @@ std::optional<Point> Space::sample(std::mt19937_64& random) const {
   }
   Census& counted = census();
   if (counted.size == 0) return std::nullopt;
+  if (counted.reordered) {
+    const Point other = *counted.reordered->sample(random);
+    for (std::size_t i = 0; i < point.size(); ++i) point[counted.order[i]] = other[i];
+    return point;
+  }
   for (counted.steps_left = counted.exact ? SIZE_MAX : 10 * kProbingSteps; counted.steps_left > 0;) {
     if (counted.probe(*this, random, point) > 0) return point;
   }

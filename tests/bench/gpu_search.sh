@@ -36,7 +36,7 @@ step softmax 4 sweep --op softmax --shape 512x1000 --db c.db
 
 size=$("$tuner" variants --kernels "$root/examples" --op "$op" --shape "$shape" --count)
 budget=$(((size + 9) / 10))
-step "neighbours, $budget variants each" 0 sweep --db search.db --op "$op" --shape "$@" --budget "$budget"
+step neighbours 0 sweep --db search.db --op "$op" --shape "$@"
 step "$budget of $size variants" 3 sweep --db search.db --op "$op" --shape "$shape" --budget "$budget"
 found=$(query "SELECT family || ':' || params FROM winners WHERE shape = ? ORDER BY time_us" "$shape")
 # The full sweep's final times the search's winner in turn with the best of all, so the two times compare.

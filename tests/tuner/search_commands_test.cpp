@@ -81,6 +81,9 @@ TEST_F(SearchCommands, AHugeSparseSpaceIsCountedExactlyAndSampled) {
   write_family(12, "A1 + A2 + A3 + A4 + A5 + A6 + A7 + A8 + A9 + A10 + A11 + A12 == 21");
   EXPECT_EQ(variants({"--count"}), "167960\n");  // 20 choose 11
   EXPECT_EQ(std::ranges::count(variants({"--sample", "50"}), '\n'), 50);
+  write_family(12, "A12 + A11 + A10 + A9 + A8 + A7 + A6 + A5 + A4 + A3 + A2 + 9 * A1 == 29");
+  EXPECT_EQ(variants({"--count"}), "92379\n");  // 19 choose 10, and one with A1 = 2
+  EXPECT_THAT(variants({"--sample", "1"}), HasSubstr(",A1=1,"));
   write_family(12, "A1 + A2 + A3 + A4 + A5 + A6 + A7 + A8 + A9 + A10 + A11 + A12 == 11");
   EXPECT_THAT(tuner(Words{"variants", "--shape", "8x8"} + kMine), Exits(1));
 }

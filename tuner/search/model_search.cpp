@@ -97,9 +97,12 @@ class ModelSearch final : public Strategy {
 
   /// Queues at least one new variant, unless none is left.
   bool plan(std::size_t count) {
-    const std::size_t opening =
-        std::max<std::size_t>(3, kOpening / std::max<std::size_t>(families_.size(), 1));
-    const bool informed = fastest_ < kFailed && observed_ >= kOpening / 2;
+    // A small budget cannot spare much for a look around.
+    const std::size_t spare = budget_ == 0 ? SIZE_MAX : budget_ / 4;
+    const std::size_t count_of_families = std::max<std::size_t>(families_.size(), 1);
+    const std::size_t in_all = std::min(std::max(kOpening, 3 * count_of_families), spare);
+    const std::size_t opening = std::max<std::size_t>(in_all / count_of_families, 1);  // of each family
+    const bool informed = fastest_ < kFailed && observed_ >= std::clamp<std::size_t>(spare, 3, kOpening / 2);
     const auto fewest = [&] {
       return std::ranges::min_element(families_, {},
                                       [](const Family& f) { return std::pair(f.exhausted, f.taken.size()); });
