@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <ranges>
 #include <set>
 #include <tilebook/error.hpp>
 
@@ -40,9 +41,8 @@ void add(Entries& entries, const Entry& entry) {
 template <class Entries>
 const auto& find(const Entries& entries, std::string_view kind, std::string_view name) {
   if (const auto found = entries.find(name); found != entries.end()) return found->second;
-  std::vector<std::string_view> names;
-  for (const auto& [known, entry] : entries) names.push_back(known);
-  throw Error(fmt::format("unknown {} {}; there are {}", kind, quote(name), join(names, ", ")));
+  throw Error(
+      fmt::format("unknown {} {}; there are {}", kind, quote(name), join(std::views::keys(entries), ", ")));
 }
 
 }  // namespace

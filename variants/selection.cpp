@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <tilebook/error.hpp>
 
@@ -99,10 +100,8 @@ Selection::Selection(const Registry& registry, const Op& op, Target target, cons
     }
   }
   if (!filter.layout.empty() && !op.layouts.contains(filter.layout)) {
-    std::vector<std::string_view> names;
-    for (const auto& [name, layout] : op.layouts) names.push_back(name);
-    throw Error(
-        fmt::format("{} has no layout {}; there are {}", op.name, quote(filter.layout), join(names, ", ")));
+    throw Error(fmt::format("{} has no layout {}; there are {}", op.name, quote(filter.layout),
+                            join(std::views::keys(op.layouts), ", ")));
   }
   const std::vector<const Family*> all = registry.families(op);
   for (const Family* family : all) {

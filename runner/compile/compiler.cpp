@@ -19,7 +19,10 @@ std::vector<std::string> cuda_folders(std::initializer_list<const char*> names) 
   roots.emplace_back("/usr/local/cuda");
   std::vector<std::string> folders;
   std::error_code missing;
-  for (const fs::path& root : roots) {
+  for (fs::path root : roots) {
+    if (const fs::path inner = root / "targets/x86_64-linux";  // as conda lays a toolkit out
+        !fs::exists(root / "include/cuda.h", missing) && fs::exists(inner / "include/cuda.h", missing))
+      root = inner;
     for (const char* name : names) {
       if (fs::is_directory(root / name, missing)) folders.push_back(root / name);
     }

@@ -25,7 +25,8 @@ constexpr std::uintmax_t kLargestSource = 64 << 20;
 std::string without_comments(std::string text) {
   for (std::size_t at = 0; at + 1 < text.size(); ++at) {
     if (text[at] == '"') {
-      while (++at < text.size() && text[at] != '"' && text[at] != '\n') at += text[at] == '\\' ? 1 : 0;
+      ++at;
+      while (at < text.size() && text[at] != '"' && text[at] != '\n') at += text[at] == '\\' ? 2 : 1;
     } else if (text[at] == '/' && (text[at + 1] == '/' || text[at + 1] == '*')) {
       const std::size_t close = text[at + 1] == '/' ? text.find('\n', at) : text.find("*/", at + 2);
       const std::size_t end = close == std::string::npos ? text.size() : close + (text[close] == '*' ? 2 : 0);

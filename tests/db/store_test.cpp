@@ -28,6 +28,7 @@ void screen(Store& store, const std::vector<Measurement>& results) { store.appen
 
 void final(Store& store, const std::vector<Measurement>& results, std::int64_t seen_until = INT64_MAX) {
   std::vector<Finalist> finalists;
+  finalists.reserve(results.size());
   for (const Measurement& one : results) {
     finalists.push_back({.measurement = one,
                          .program = {.image = {.recipe = {.dims = {"M", "K"}, .steps = {Step()}},

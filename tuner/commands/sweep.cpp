@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <ranges>
 #include <set>
 
 #include "tuner/commands/exchange.hpp"
@@ -30,10 +31,8 @@ std::vector<Shape> read_shapes(const Arguments& arguments, const Op& op) {
     throw Error("--m and --tp go with --shapes config.json");
   for (const std::string& name : arguments.all("suite")) {
     if (!op.suites.contains(name)) {
-      std::vector<std::string> names;
-      for (const auto& [known, suite] : op.suites) names.push_back(known);
       throw Error(fmt::format("{} has no suite {}; it has {}", op.name, quote(name),
-                              names.empty() ? "none" : join(names, ", ")));
+                              op.suites.empty() ? "none" : join(std::views::keys(op.suites), ", ")));
     }
     std::ranges::for_each(op.suites.at(name), add);
   }

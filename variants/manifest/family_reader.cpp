@@ -74,6 +74,7 @@ class FamilyReader {
     if (top_["role"]) family_.role = static_cast<Role>(top_["role"].one_of(kRoleNames));
 
     std::vector<std::string_view> layouts;
+    layouts.reserve(op_.layouts.size());
     for (const auto& [name, layout] : op_.layouts) layouts.push_back(name);
     family_.layout =
         &op_.layouts.at(std::string(top_["layout"] ? layouts[top_["layout"].one_of(layouts)] : "plain"));

@@ -108,8 +108,8 @@ class StepReader {
   // A GPU gets a thread for each item, and a CPU a few runs of items for each of its threads.
   void spread_items(const Field& table, Step& step) const {
     if (table["grid"] || table["block"]) table["items"].fail("takes the place of `grid` and `block`");
-    const Expr items = table["items"].expr(scope_);
-    const Expr::Scope scope = [&](std::string_view name) {
+    Expr items = table["items"].expr(scope_);
+    const Expr::Scope scope = [&](std::string_view name) -> std::optional<Expr> {
       if (name == "items") return items;
       return Expr::slot(recipe_.dims.size() +
                         static_cast<std::size_t>(name == "gpu" ? Limit::max_block : Limit::threads));
