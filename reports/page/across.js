@@ -74,7 +74,7 @@ function sizeScale({ dimName, sizeOf }, results, width) {
     (kept, size) => (kept.length && size < kept.at(-1) * gap ? kept : [...kept, size]),
     [],
   );
-  return { ...scale, ticks, tickFormat: "d" };
+  return { ...scale, ticks, tickFormat: String };
 }
 
 /** Each dot is drawn with its number, so that one which covers another stays legible. */
@@ -145,10 +145,12 @@ function crossoverSection(view, series, address) {
       note(`To see them, sweep shapes that differ only in ${view.dimName}.`),
     );
   const [rest, winners] = series.find(([name]) => name === address.series) ?? series[0];
-  const rivals = new Set(winners.map((winner) => winner[view.by]));
+  const inSeries = new Set(winners.map(view.numberOf));
+  const isRival = (result) =>
+    view.by === "family" ? view.numberOf(result) !== undefined : inSeries.has(view.numberOf(result));
   const winnerOn = new Map(winners.map((winner) => [winner.shape, winner]));
   const results = winners.flatMap((winner) => {
-    const timed = winner.shape.results.filter((result) => result.time > 0 && rivals.has(result[view.by]));
+    const timed = winner.shape.results.filter((result) => result.time > 0 && isRival(result));
     return [...groupBy(timed, view.numberOf).values()].map((own) =>
       own.includes(winner) ? winner : fastest(own),
     );
@@ -159,7 +161,7 @@ function crossoverSection(view, series, address) {
     color: { type: "identity" },
     x: sizeScale(view, winners, width),
     y: {
-      ...logScale("time over the winner's", results.map(gap), 340, 1.06),
+      ...logScale("time over the winner's", [1.1, ...results.map(gap)], 340, 1.03),
       tickFormat: (ratio) => `${formatTick(ratio)}×`,
     },
     marks: [

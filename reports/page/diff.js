@@ -117,7 +117,13 @@ function changesSection(changes) {
     marginLeft: Math.min(16 + 7 * d3.max(points, ({ key }) => key.length), width / 2),
     marginRight: 36,
     color: { type: "identity" },
-    x: { label: "change in time (%)", grid: true, nice: true, tickFormat: "+~f", ticks: width / 110 },
+    x: {
+      label: "change in time (%)",
+      grid: true,
+      nice: true,
+      tickFormat: (tick) => (tick ? d3.format("+~f")(tick) : "0"),
+      ticks: width / 110,
+    },
     y: { type: "point", label: null, domain: points.map(({ key }) => key), tickSize: 0 },
     marks: [
       Plot.ruleX([0]),

@@ -106,6 +106,15 @@ function variantColumns(results, family, winner) {
   ].filter(Boolean);
 }
 
+function fixedAxesNote(family, results) {
+  const own = results.filter((result) => result.family === family);
+  const varying = axesThatVary(family, own);
+  const fixed = family.axes.flatMap((_, axis) =>
+    varying.includes(axis) ? [] : [code(settingOf(family, axis, own[0].value(axis)))],
+  );
+  return varying.length > 0 && fixed.length > 0 && note("On this shape all have ", between(fixed, ", "), ".");
+}
+
 function variantsSection(shape, results, address) {
   const families = [...new Set(results.map((result) => result.family))];
   const statuses = [...new Set(results.map((result) => result.status))];
@@ -134,7 +143,10 @@ function variantsSection(shape, results, address) {
       details: resultDetails,
       pageRows: 20,
     };
-    fill(place, rows.length ? table(options) : note("No variant matches."));
+    fill(
+      place,
+      rows.length ? [table(options), family && fixedAxesNote(family, results)] : note("No variant matches."),
+    );
   }
 
   const change = (field) => (value) => {

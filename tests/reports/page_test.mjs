@@ -130,6 +130,11 @@ test("the view across shapes shows where the winner changes", async () => {
   await open("sample.html");
   await click("nav a:nth-child(3)");
   assert.deepEqual(await cells("shapes"), ["8x512", "64x512", "512x512"]);
+  assert.deepEqual(await texts("[data-section=times] [aria-label='x-axis tick label'] text"), [
+    "8",
+    "64",
+    "512",
+  ]);
   assert.deepEqual(await texts("[data-section=times] [aria-label=text] text"), ["1", "2", "3"]);
   assert.equal((await texts("[data-section=crossovers] [aria-label=line] path")).length, 3);
   await page.select("select[name=by]", "family");
