@@ -1,24 +1,24 @@
 #include "reports/results.hpp"
 
 #include <algorithm>
-#include <map>
-#include <optional>
+#include <deque>
 #include <set>
 #include <tuple>
 #include <unordered_map>
+#include <utility>
 
 #include "variants/core/text.hpp"
 
 namespace tilebook::reports {
 namespace {
 
-// The view `results` asks the index twice more for each row, to find `latest` and `stale`. Reading a
-// variant's rows together gives both for nothing.
+// The view `results` asks the index twice more for each row, and the index's own order jumps all over the
+// file. This reads a key's rows once, in the order in which they lie.
 constexpr std::string_view kRowsOfKey =
     "SELECT family, params, role, created, id, build, status, message, time_us, low_us, high_us, "
     "ifnull(registers, -1), ifnull(shared_bytes, -1), ifnull(spill_bytes, -1), reproducible, identity, "
-    "final_id, "
-    "driver, compiler, source_hash, origin FROM measurements WHERE key_id = ? ORDER BY family, params";
+    "final_id, driver, compiler, source_hash, origin FROM measurements "
+    "WHERE rowid IN (SELECT rowid FROM measurements WHERE key_id = ?)";
 
 enum Column {
   kFamily,
@@ -78,6 +78,7 @@ struct Setting {
 // Imported values may hold commas, so a piece that sets nothing belongs to the value before it.
 std::vector<Setting> read_settings(std::string_view params) {
   std::vector<Setting> settings;
+  settings.reserve(std::ranges::count(params, ',') + 1);
   for (const std::string_view piece : split(params, ',')) {
     if (const std::size_t sign = piece.find('='); sign != std::string_view::npos && sign > 0) {
       settings.push_back({piece.substr(0, sign), piece.substr(sign + 1)});
@@ -94,20 +95,18 @@ struct Row {
   Result result;
   std::int64_t created = 0;
   std::string id;
-  std::string build;
+  std::size_t build = 0;
 
-  bool is_newer(const std::optional<Row>& other) const {
-    return !other || std::tie(created, id) > std::tie(other->created, other->id);
+  bool is_newer(const Row* other) const {
+    return other == nullptr || std::tie(created, id) > std::tie(other->created, other->id);
   }
 };
 
-// What matters of one variant's rows.
+// What matters of one variant's rows in one key.
 struct History {
-  std::string family;
-  std::string params;
-  std::optional<Row> newest;
-  std::optional<Row> newest_final;
-  std::optional<Row> winner;
+  Row* newest = nullptr;
+  Row* newest_final = nullptr;
+  Row* winner = nullptr;
 };
 
 class GroupReader {
@@ -122,41 +121,41 @@ class GroupReader {
       group_.shapes.push_back({key.subject});
     }
     const bool has_winner = winner_.with(key.id).next();
-    History history;
+    std::deque<Row> rows;
     for (rows_.with(key.id); rows_.next();) {
       if (!with_candidates && rows_.view(kRole) == "candidate") continue;
-      ++group_.shapes.back().measurements;
-      if (rows_.view(kFamily) != history.family || rows_.view(kParams) != history.params) {
-        keep(history);
-        history = {rows_.text(kFamily), rows_.text(kParams)};
-      }
-      Row row = read_row(key.layout);
+      Row& row = rows.emplace_back(read_row(key.layout));
+      histories_.resize(group_.variants.size());
+      History& history = histories_[row.result.variant];
       if (has_winner && row.id == winner_.view(0)) {
-        history.winner = row;
-        history.winner->result.winner = true;
-        history.winner->result.provisional = winner_.integer(1) != 0;
+        history.winner = &row;
+        row.result.winner = true;
+        row.result.provisional = winner_.integer(1) != 0;
       }
-      if (row.result.final_id != 0 && row.is_newer(history.newest_final)) history.newest_final = row;
-      if (row.is_newer(history.newest)) history.newest = std::move(row);
+      if (row.result.final_id != 0 && row.is_newer(history.newest_final)) history.newest_final = &row;
+      if (row.is_newer(history.newest)) history.newest = &row;
     }
-    keep(history);
+    ShapeResults& shape = group_.shapes.back();
+    shape.measurements += std::ssize(rows);
+    shape.results.reserve(shape.results.size() + rows.size());
+    for (const Row& row : rows) keep(std::exchange(histories_[row.result.variant], {}));
   }
 
   Group take() { return std::move(group_); }
 
  private:
-  void keep(History& history) {
-    if (!history.newest) return;
+  void keep(const History& history) {
+    if (history.newest == nullptr) return;
     std::vector<Result>& results = group_.shapes.back().results;
     Row& newest = *history.newest;
-    if (history.winner) {
+    if (history.winner != nullptr) {
       history.winner->result.stale = history.winner->build != newest.build;
       results.push_back(history.winner->result);
       if (history.winner->result.stale) results.push_back(std::move(newest.result));
       return;
     }
     const bool use_final = newest.result.ok() && group_.family(newest.result).role != Role::candidate &&
-                           history.newest_final && history.newest_final->result.ok() &&
+                           history.newest_final != nullptr && history.newest_final->result.ok() &&
                            history.newest_final->build == newest.build;
     results.push_back(std::move(use_final ? history.newest_final->result : newest.result));
   }
@@ -177,7 +176,7 @@ class GroupReader {
              .message = rows_.text(kMessage)},
             rows_.integer(kCreated),
             rows_.text(kId),
-            rows_.text(kBuild)};
+            digest(rows_.view(kBuild))};
   }
 
   int source_number() {
@@ -198,10 +197,19 @@ class GroupReader {
     MeasuredVariant& variant = group_.variants.emplace_back(MeasuredVariant{family_number(layout, settings)});
     variant.values.reserve(settings.size());
     for (std::size_t axis = 0; axis < settings.size(); ++axis) {
-      const auto [value, is_new] = values_[variant.family][axis]({settings[axis].value});
-      if (is_new) group_.families[variant.family].axes[axis].values.emplace_back(settings[axis].value);
-      variant.values.push_back(value);
+      variant.values.push_back(value_number(variant.family, axis, settings[axis].value));
     }
+    return number;
+  }
+
+  int value_number(int family, std::size_t axis, std::string_view value) {
+    constexpr std::size_t kFew = 16;  // most axes have no more, and a look through them beats a hash
+    std::vector<std::string>& values = group_.families[family].axes[axis].values;
+    for (std::size_t i = 0; i < std::min(values.size(), kFew); ++i) {
+      if (values[i] == value) return static_cast<int>(i);
+    }
+    const auto [number, added] = values_[family][axis]({value});
+    if (added) values.emplace_back(value);
     return number;
   }
 
@@ -221,6 +229,7 @@ class GroupReader {
   sql::Statement rows_;
   sql::Statement winner_;
   Group group_;
+  std::vector<History> histories_;  // by variant, and empty between keys
   Numbering families_, variants_, sources_;
   std::vector<std::vector<Numbering>> values_;  // by family and axis
 };

@@ -8,24 +8,25 @@ const known = (count) => (count < 0 ? undefined : count);
 /** What stands for one variant on one shape. */
 class Result {
   constructor(shape, row) {
-    const [variant, source, marks, registers, shared, spills, status, seconds, ...outcome] = row;
     const { group } = shape;
     this.shape = shape;
-    this.variant = variant;
-    this.family = group.families[group.variants[variant][0]];
-    this.source = group.sources[source];
-    this.marks = marks;
-    this.registers = known(registers);
-    this.shared = known(shared);
-    this.spills = known(spills);
-    this.status = report.statuses[status];
-    this.seconds = shape.start + seconds;
+    this.variant = row[0];
+    this.family = group.families[group.variants[this.variant][0]];
+    this.source = group.sources[row[1]];
+    this.marks = row[2];
+    this.registers = known(row[3]);
+    this.shared = known(row[4]);
+    this.spills = known(row[5]);
+    this.status = report.statuses[row[6]];
+    this.seconds = shape.start + row[7];
     this.ok = this.status === "ok";
     if (this.ok) {
-      [this.time, this.low, this.high] = outcome;
+      this.time = row[8];
+      this.low = row[9];
+      this.high = row[10];
     } else {
-      this.cause = group.causes[outcome[0]];
-      this.message = group.messages[outcome[1]];
+      this.cause = group.causes[row[8]];
+      this.message = group.messages[row[9]];
     }
   }
 

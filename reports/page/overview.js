@@ -181,7 +181,7 @@ function rooflineSection(lines) {
     const roof = [x.domain[0], ridge, x.domain[1]].map((at) => [at, Math.min((at * bandwidth) / 1e3, peak)]);
     return {
       x,
-      y: logScale("TFLOP/s", [...points.map(place.y), roof[0][1]], 300),
+      y: logScale("TFLOP/s", [...points.map(place.y), roof[0][1]], 360),
       marks: [
         Plot.line(roof, { stroke: "var(--muted)", strokeDasharray: "5 4" }),
         Plot.dot(baselines, { ...place, symbol: "diamond2", r: 4, stroke: seriesColour(1), strokeWidth: 2 }),
@@ -193,7 +193,7 @@ function rooflineSection(lines) {
   return section(
     "roofline",
     "Roofline",
-    chart("Each shape's TFLOP/s against its operations per byte", 290, options),
+    chart("Each shape's TFLOP/s against its operations per byte", 360, options),
     HAS_CHARTS &&
       legend([
         [seriesColour(0), "winner", "●"],

@@ -2,22 +2,27 @@
 import { startBrowser } from "../reports/browser.mjs";
 
 const { browser, page, faults, open } = await startBrowser();
+const session = await page.createCDPSession();
+await session.send("Performance.enable", { timeDomain: "threadTicks" });
+const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
+
 let slowest = 0;
 for (const file of process.argv.slice(2)) {
-  const line = [];
   for (const view of ["overview", "shape", "across"]) {
-    const seconds = [];
+    const [seconds, busy] = [[], []];
     for (let run = 0; run < 3; ++run) {
       await page.goto("about:blank");
       const start = performance.now();
       await open(file, `view=${view}`);
       seconds.push((performance.now() - start) / 1000);
+      const { metrics } = await session.send("Performance.getMetrics");
+      busy.push(metrics.find(({ name }) => name === "TaskDuration").value);
     }
-    const median = seconds.sort((a, b) => a - b)[1];
-    slowest = Math.max(slowest, median);
-    line.push(`${view} ${median.toFixed(2)} s`);
+    slowest = Math.max(slowest, median(seconds));
+    console.log(
+      `${file} ${view}: drawn in ${median(seconds).toFixed(2)} s, with ${median(busy).toFixed(2)} s of CPU in the page's thread`,
+    );
   }
-  console.log(`${file} opens at: ${line.join(", ")}`);
 }
 await browser.close();
 for (const fault of faults) console.error(fault);

@@ -193,6 +193,15 @@ TEST_F(Report, MarksStaleProvisionalAndImportedWinners) {
               AllOf(HasSubstr("| stale |\n| `2x4`"), HasSubstr("| provisional, `imported` |")));
 }
 
+TEST_F(Report, TakesTheNewestResultWhateverOrderAMergeLeftThemIn) {
+  Measurement newer = timed("f", "A=2", 20);
+  Measurement older = failed("f", "A=2", Status::crash, "");
+  newer.created = 2'000'000;
+  older.created = 1'000'000;
+  screen(book_, subject_at("4x4"), {timed("f", "A=1", 10), newer, older});
+  EXPECT_THAT(print("--markdown"), AllOf(HasSubstr("`A=2` (at best 100% slower)"), Not(HasSubstr("crash"))));
+}
+
 TEST_F(Report, SaysWhenThereIsNothingToShow) {
   screen(book_, {}, {});
   EXPECT_THAT(print("--markdown"), HasSubstr("no measurements"));
