@@ -32,11 +32,14 @@ Entry read_entry(const sql::Statement& row) {
   return {variant_hash(row.view(0), row.view(1)), row.text(2), row.real(3), row.view(4) == "ok", row.text(5)};
 }
 
+// Shipped results count only until the key has a final of its own.
 std::map<std::int64_t, Entry> newest_of_each(sql::Database& book, std::int64_t key) {
   std::map<std::int64_t, Entry> newest;
   sql::Statement row = book.query(
       "SELECT family, params, id, time_us, status, NULL FROM measurements "
-      "WHERE key_id = ? AND role = 'candidate' ORDER BY family, params, created, id",
+      "WHERE key_id = ?1 AND role = 'candidate' AND (origin <> 'shipped' OR NOT EXISTS (SELECT 1 FROM finalists e "
+      "CROSS JOIN measurements m ON m.id = e.measurement WHERE e.key_id = ?1 AND origin <> 'shipped')) "
+      "ORDER BY family, params, created, id",
       key);
   while (row.next()) {
     const Entry entry = read_entry(row);
@@ -56,7 +59,7 @@ std::vector<Entry> finalists(sql::Database& book, std::int64_t key) {
       "ORDER BY n.created DESC, n.id DESC LIMIT 1), f.id FROM finals f "
       "CROSS JOIN finalists e ON e.key_id = f.key_id AND e.final_id = f.id "
       "CROSS JOIN measurements m ON m.id = e.measurement "
-      "WHERE f.key_id = ? AND role = 'candidate' ORDER BY f.created DESC, f.id DESC, rank",
+      "WHERE f.key_id = ? AND role = 'candidate' ORDER BY origin = 'shipped', f.created DESC, f.id DESC, rank",
       key);
   while (row.next()) {
     const Entry entry = read_entry(row);

@@ -16,3 +16,5 @@ target_include_directories(tuner PRIVATE ${PROJECT_BINARY_DIR}/include/tuner)
 target_link_libraries(tuner PRIVATE tilebook::tuning tilebook::model Boost::program_options)
 set_source_files_properties(commands/command_line.cpp PROPERTIES COMPILE_DEFINITIONS TILEBOOK_VERSION="${PROJECT_VERSION}")
 tilebook_configure(tuner)
+
+add_subdirectory(shipped)

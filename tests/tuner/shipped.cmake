@@ -1,0 +1,2 @@
+target_link_libraries(test_tuner PRIVATE tilebook::shipping)
+add_dependencies(test_tuner shipped_book)
