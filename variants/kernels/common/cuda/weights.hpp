@@ -12,18 +12,14 @@ namespace tilebook::cuda {
 // The left operands of a unit's four matrix steps.
 using Operands = u32[4][4];
 
-// Each comes out as 2^-126 times its code.
-TB_FN void spread_codes(uint4 codes, Operands& out) {
+// One step's codes, each as 2^-126 times its value.
+TB_FN void spread_codes(uint4 codes, int step, u32 (&out)[4]) {
   constexpr u32 kCode = both(0x81C0);
-  const u32 words[4] = {codes.x, codes.y, codes.z, codes.w};
-  TB_UNROLL
-  for (int step = 0; step < 4; ++step) {
-    const u32 word = words[step];
-    out[step][0] = (word << 2) & kCode;
-    out[step][1] = (word << 6) & kCode;
-    out[step][2] = (word >> 4 | word << 28) & kCode;
-    out[step][3] = ptx::lop3<0xF8>(word & both(0x8180), word >> 8, both(0x0040));  // a | (b & c)
-  }
+  const u32 word = step == 0 ? codes.x : step == 1 ? codes.y : step == 2 ? codes.z : codes.w;
+  out[0] = (word << 2) & kCode;
+  out[1] = (word << 6) & kCode;
+  out[2] = (word >> 4 | word << 28) & kCode;
+  out[3] = ptx::lop3<0xF8>(word & both(0x8180), word >> 8, both(0x0040));  // a | (b & c)
 }
 
 // `factors` has the even row's in its low half.
@@ -43,21 +39,19 @@ struct Mxfp4Weights {
 
   static TB_FN Scales stream_scales(const u8* address, u64 policy) { return ptx::ld_stream(address, policy); }
 
+  // The scale byte 0 is 2^-127, which is subnormal in bf16.
+  static TB_FN void unpack_step(uint4 codes, Scales scales, int step, u32 (&out)[4]) {
+    spread_codes(codes, step, out);
+    scale_step(out, both_powers(126));
+    scale_step(out, ptx::max_bf16x2(byte_pair(scales, step / 2) << 7, both(0x0040)));
+  }
+
   // For a whole warp. One multiplication applies the scale and the 2^126, unless a scale is above 1.
   static TB_FN void unpack(uint4 codes, Scales scales, Operands& out) {
-    spread_codes(codes, out);
-#if TB_BRANCHLESS
     TB_UNROLL
     for (int step = 0; step < 4; ++step) {
-      scale_step(out[step], both_powers(126));
-      scale_step(out[step], ptx::max_bf16x2(byte_pair(scales, step / 2) << 7, both(0x0040)));
-    }
-    return;
-#endif
-    TB_UNROLL
-    for (int step = 0; step < 4; ++step) {
-      scale_step(out[step],
-                 ptx::min_bf16x2(byte_pair(scales, step / 2) << 7, both_powers(0)) + both(126 << 7));
+      spread_codes(codes, step, out[step]);
+      scale_step(out[step], ptx::min_bf16x2(byte_pair(scales, step / 2) << 7, both_powers(0)) + both(126 << 7));
     }
     if (__any_sync(kAllLanes, (scales & 0x80808080) != 0)) {
       TB_UNROLL
@@ -82,11 +76,14 @@ struct Nvfp4Weights {
     return ptx::ld_stream_v2(address, policy);
   }
 
+  static TB_FN void unpack_step(uint4 codes, Scales scales, int step, u32 (&out)[4]) {
+    spread_codes(codes, step, out);
+    scale_step(out, lifted_e4m3(byte_pair(step < 2 ? scales.x : scales.y, step % 2)));
+  }
+
   static TB_FN void unpack(uint4 codes, Scales scales, Operands& out) {
-    spread_codes(codes, out);
     TB_UNROLL
-    for (int step = 0; step < 4; ++step)
-      scale_step(out[step], lifted_e4m3(byte_pair(step < 2 ? scales.x : scales.y, step % 2)));
+    for (int step = 0; step < 4; ++step) unpack_step(codes, scales, step, out[step]);
   }
 };
 

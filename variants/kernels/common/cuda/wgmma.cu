@@ -118,7 +118,10 @@ TB_FN void load_weights(const Work& work, Ring ring, const TensorMap* map, u64 p
 }
 
 TB_FN void load_tokens(const Work& work, Ring ring, const TensorMap* map) {
-  if constexpr (QUANTIZERS == 0) wait_for_step_before();
+  if constexpr (QUANTIZERS == 0) {
+    ptx::prefetch_tensor_map(map);
+    wait_for_step_before();
+  }
   work.for_each_tile([&](int /*first_slab*/, int first_token) {
     for (int step = work.first_step; step < work.last_step; ++step, ring.advance()) {
       const u32 target = shared_address(ring.tokens());
@@ -180,10 +183,33 @@ TB_FN void pin_all(float (&sums)[kSlabs][TILE_M / 2]) {
   for (int i = 0; i < kSlabs * TILE_M / 2; ++i) ptx::pin(sums[i / (TILE_M / 2)][i % (TILE_M / 2)]);
 }
 
-// One unit's instructions stay in flight while the next unit is unpacked.
+// Issues GROUP matrix steps of a unit, from `first` on, as one group.
+TB_FN void multiply_group(const uint4 (&codes)[kSlabs], const Weights::Scales (&scales)[kSlabs], int first, u64 tokens,
+                          Operands (&operands)[kSlabs], float (&sums)[kSlabs][TILE_M / 2]) {
+  TB_UNROLL
+  for (int slab = 0; slab < kSlabs; ++slab) {
+    if constexpr (GROUP == 4) Weights::unpack(codes[slab], scales[slab], operands[slab]);
+    TB_UNROLL
+    for (int step = first; step < first + GROUP; ++step) {
+      if constexpr (GROUP < 4) Weights::unpack_step(codes[slab], scales[slab], step, operands[slab][step]);
+      TB_UNROLL
+      for (u32& pair : operands[slab][step]) ptx::pin(pair);
+    }
+  }
+  ptx::wgmma_fence();
+  TB_UNROLL
+  for (int i = first * kSlabs; i < (first + GROUP) * kSlabs; ++i) {
+    ptx::wgmma_bf16(sums[i % kSlabs], operands[i % kSlabs][i / kSlabs], tokens + i / kSlabs * 2);
+  }
+  ptx::wgmma_commit();
+}
+
+// The next group is unpacked while those before it are in flight. A warp waits at each instruction until the one before
+// has started, so it overlaps more with small groups; large ones cost fewer instructions.
 TB_FN void multiply_tile(const Work& work, Ring& ring, int warp, int lane,
                          float (&sums)[kSlabs][TILE_M / 2]) {
-  Operands operands[2][kSlabs];
+  constexpr int kInFlight = GROUP == 1 ? 2 : 1;
+  Operands operands[GROUP == 4 ? 2 : 1][kSlabs];
   u32 in_use = 0;  // the barrier of the stage that the instructions in flight read
   pin_all(sums);
   for (int step = work.first_step; step < work.last_step; ++step, ring.advance()) {
@@ -206,19 +232,11 @@ TB_FN void multiply_tile(const Work& work, Ring& ring, int warp, int lane,
     for (int unit = 0; unit < kUnits; ++unit) {
       if (unit + 1 < kUnits) read(unit + 1);
       TB_UNROLL
-      for (int slab = 0; slab < kSlabs; ++slab)
-        Weights::unpack(codes[unit % 2][slab], scales[unit % 2][slab], operands[unit % 2][slab]);
-      TB_UNROLL
-      for (int i = 0; i < 16 * kSlabs; ++i) ptx::pin(operands[unit % 2][i / 16][i / 4 % 4][i % 4]);
-      ptx::wgmma_fence();
-      TB_UNROLL
-      for (int i = 0; i < 4 * kSlabs; ++i) {
-        ptx::wgmma_bf16(sums[i % kSlabs], operands[unit % 2][i % kSlabs][i / kSlabs],
-                        tokens + (unit * TILE_M * 128 + i / kSlabs * 32) / 16);
+      for (int first = 0; first < 4; first += GROUP) {
+        multiply_group(codes[unit % 2], scales[unit % 2], first, tokens + unit * TILE_M * 8, operands[GROUP == 4 ? unit % 2 : 0], sums);
+        ptx::wgmma_wait<kInFlight>();
+        if (unit == 0 && first == (kInFlight - 1) * GROUP && in_use != 0) release(in_use, lane);
       }
-      ptx::wgmma_commit();
-      ptx::wgmma_wait<1>();
-      if (unit == 0 && in_use != 0) release(in_use, lane);
     }
     in_use = ring.empty();
   }
@@ -239,11 +257,10 @@ extern "C" __global__ __launch_bounds__(THREADS,
   const int warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);  // the compiler then knows that it is uniform
   Ring ring(stages);
   Sums tile(problem, parts, ring.inbox(), blockIdx.x % SPLIT_K);
-  if (warp == kWeightWarp + 1 && lane < 2) ptx::prefetch_tensor_map(lane == 0 ? &weight_map : &token_map);
   if (warp == 0) {
     if (lane < stages) ring.open(lane);
     if (lane == 31) tile.open();
-    ptx::fence_mbarrier_init();
+    MULTICAST > 1 || Sums::kPushes ? ptx::fence_mbarrier_init() : ptx::fence_proxy_async();
   }
   const Work work(problem);
   __syncthreads();
