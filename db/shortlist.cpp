@@ -37,7 +37,8 @@ std::map<std::int64_t, Entry> newest_of_each(sql::Database& book, std::int64_t k
   std::map<std::int64_t, Entry> newest;
   sql::Statement row = book.query(
       "SELECT family, params, id, time_us, status, NULL FROM measurements "
-      "WHERE key_id = ?1 AND role = 'candidate' AND (origin <> 'shipped' OR NOT EXISTS (SELECT 1 FROM finalists e "
+      "WHERE key_id = ?1 AND role = 'candidate' AND (origin <> 'shipped' OR NOT EXISTS (SELECT 1 FROM "
+      "finalists e "
       "CROSS JOIN measurements m ON m.id = e.measurement WHERE e.key_id = ?1 AND origin <> 'shipped')) "
       "ORDER BY family, params, created, id",
       key);
@@ -59,7 +60,8 @@ std::vector<Entry> finalists(sql::Database& book, std::int64_t key) {
       "ORDER BY n.created DESC, n.id DESC LIMIT 1), f.id FROM finals f "
       "CROSS JOIN finalists e ON e.key_id = f.key_id AND e.final_id = f.id "
       "CROSS JOIN measurements m ON m.id = e.measurement "
-      "WHERE f.key_id = ? AND role = 'candidate' ORDER BY origin = 'shipped', f.created DESC, f.id DESC, rank",
+      "WHERE f.key_id = ? AND role = 'candidate' ORDER BY origin = 'shipped', f.created DESC, f.id DESC, "
+      "rank",
       key);
   while (row.next()) {
     const Entry entry = read_entry(row);

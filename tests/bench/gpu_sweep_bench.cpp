@@ -1,8 +1,8 @@
 // How fast and how true a sweep is on the first GPU:  gpu_sweep_bench [OP]
 //
-// It sweeps the op's leaderboard into five fresh books, beside Triton's do_bench. Then it times every variant at
-// length, and times each book's winner once more by other means: separate allocations, one long graph, the host's
-// clock, and no eviction. Run a sweep first, so that the compile cache is warm.
+// It sweeps the op's leaderboard into five fresh books, beside Triton's do_bench. Then it times every variant
+// at length, and times each book's winner once more by other means: separate allocations, one long graph, the
+// host's clock, and no eviction. Run a sweep first, so that the compile cache is warm.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -10,8 +10,8 @@
 #include <cmath>
 
 #include "runner/compile/cache.hpp"
-#include "runner/measure/worker_process.hpp"
 #include "runner/measure/workbench.hpp"
+#include "runner/measure/worker_process.hpp"
 #include "tuner/sweep/sweep.hpp"
 
 namespace tilebook {
@@ -37,17 +37,21 @@ double seconds_of(const Action& action) {
 }
 
 // Every candidate with a final's samples, and then the best of them together three times over.
-std::map<std::string, double> time_at_length(Session& session, const Shape& shape, std::map<std::string, Trial>& trials) {
+std::map<std::string, double> time_at_length(Session& session, const Shape& shape,
+                                             std::map<std::string, Trial>& trials) {
   Worker& worker = *session.workers().front();
   worker.prepare(session.problem(shape));
   const Selection selection(session.registry(), session.op(), session.target());
   std::vector<std::pair<double, std::string>> ranked;
   std::map<std::string, Trial> all;
-  session.builder().build_each(list_variants(selection.chosen(shape)), session.target(), shape, [&](const Variant& variant, const BuildPlan&, const Built& built) {
-    const Trial& trial = all[variant.name()] = session.trial(*variant.family, built.image);
-    const Outcome outcome = worker.final({&trial, 1}).front();
-    if (outcome.status == Status::ok) ranked.emplace_back(summarize(outcome.samples).median, variant.name());
-  });
+  session.builder().build_each(list_variants(selection.chosen(shape)), session.target(), shape,
+                               [&](const Variant& variant, const BuildPlan&, const Built& built) {
+                                 const Trial& trial = all[variant.name()] =
+                                     session.trial(*variant.family, built.image);
+                                 const Outcome outcome = worker.final({&trial, 1}).front();
+                                 if (outcome.status == Status::ok)
+                                   ranked.emplace_back(summarize(outcome.samples).median, variant.name());
+                               });
   std::ranges::sort(ranked);
   for (std::size_t i = 0; i < std::min<std::size_t>(ranked.size(), 8); ++i) trials[ranked[i].second];
 
@@ -57,7 +61,8 @@ std::map<std::string, double> time_at_length(Session& session, const Shape& shap
   std::vector<std::vector<float>> samples(best.size());
   for (int repeat = 0; repeat < 3; ++repeat) {
     const std::vector<Outcome> outcomes = worker.final(best);
-    for (std::size_t i = 0; i < best.size(); ++i) std::ranges::copy(outcomes[i].samples, std::back_inserter(samples[i]));
+    for (std::size_t i = 0; i < best.size(); ++i)
+      std::ranges::copy(outcomes[i].samples, std::back_inserter(samples[i]));
   }
   std::map<std::string, double> times;
   for (const auto& [name, trial] : trials) times.emplace(name, summarize(samples[times.size()]).median);
@@ -83,12 +88,16 @@ double time_independently(Workbench& bench, const Trial& trial, double rough_us)
       bytes += static_cast<std::int64_t>(original.bytes);
     }
   }
-  const std::size_t calls = copies.size() * static_cast<std::size_t>(std::ceil(5000 / rough_us / static_cast<double>(copies.size())));
+  const std::size_t calls =
+      copies.size() *
+      static_cast<std::size_t>(std::ceil(5000 / rough_us / static_cast<double>(copies.size())));
   const auto graph = device.record([&](Stream stream) {
-    for (std::size_t call = 0; call < calls; ++call) program.launch(shape, copies[call % copies.size()], stream);
+    for (std::size_t call = 0; call < calls; ++call)
+      program.launch(shape, copies[call % copies.size()], stream);
   });
   std::vector<float> samples(9);
-  for (float& sample : samples) sample = static_cast<float>(seconds_of([&] { graph->run_us(); }) * 1e6 / static_cast<double>(calls));
+  for (float& sample : samples)
+    sample = static_cast<float>(seconds_of([&] { graph->run_us(); }) * 1e6 / static_cast<double>(calls));
   return summarize(samples).median;
 }
 
@@ -99,13 +108,16 @@ void run(const std::string& name) {
   const ScratchFolder folder;
   std::vector<std::unique_ptr<Store>> books;
   for (int i = 0; i < kSweeps; ++i) {
-    Store& book = *books.emplace_back(std::make_unique<Store>(folder.path() / std::to_string(i), Store::Mode::write));
+    Store& book =
+        *books.emplace_back(std::make_unique<Store>(folder.path() / std::to_string(i), Store::Mode::write));
     const double seconds = seconds_of([&] {
       Session session(registry, op, "cuda:0", {});
       sweep(session, book, shapes, {});
     });
-    const auto count = static_cast<double>(book.database().integer("SELECT count(*) FROM results WHERE stage = 'screen' AND message = ''"));
-    fmt::print("sweep {}: {:.0f} variants verified and timed in {:.1f} s, {:.0f} a second\n", i + 1, count, seconds, count / seconds);
+    const auto count = static_cast<double>(
+        book.database().integer("SELECT count(*) FROM results WHERE stage = 'screen' AND message = ''"));
+    fmt::print("sweep {}: {:.0f} variants verified and timed in {:.1f} s, {:.0f} a second\n", i + 1, count,
+               seconds, count / seconds);
   }
   fmt::print("{}", run_command({"python3", "-c", kDoBench}).output);
 
@@ -115,9 +127,11 @@ void run(const std::string& name) {
   for (const Shape& shape : shapes) {
     std::vector<Measurement> winners;
     std::map<std::string, Trial> trials;
-    for (const auto& book : books) trials[winners.emplace_back(book->standings(session.subject(shape)).at(0).measurement).name()];
+    for (const auto& book : books)
+      trials[winners.emplace_back(book->standings(session.subject(shape)).at(0).measurement).name()];
     const std::map<std::string, double> times = time_at_length(session, shape, trials);
-    const double best = std::ranges::min_element(times, {}, [](const auto& pair) { return pair.second; })->second;
+    const double best =
+        std::ranges::min_element(times, {}, [](const auto& pair) { return pair.second; })->second;
     Workbench bench(*device, *device, session.problem(shape));
     std::vector<double> over_best;
     std::vector<double> stored;
@@ -125,7 +139,8 @@ void run(const std::string& name) {
       over_best.push_back(times.at(winner.name()) / best);
       stored.push_back(winner.timing.median / time_independently(bench, trials.at(winner.name()), best));
     }
-    fmt::print("{:<16}{:>28.3f}{:>25.3f} to {:.3f}\n", format_shape(shape), std::ranges::max(over_best), std::ranges::min(stored), std::ranges::max(stored));
+    fmt::print("{:<16}{:>28.3f}{:>25.3f} to {:.3f}\n", format_shape(shape), std::ranges::max(over_best),
+               std::ranges::min(stored), std::ranges::max(stored));
   }
 }
 

@@ -10,7 +10,8 @@ namespace {
 
 class CudaFamilies : public Sandbox {
  protected:
-  std::vector<Variant> variants(const std::string& family, const std::string& arch, const Shape& shape, std::size_t sample = 0) const {
+  std::vector<Variant> variants(const std::string& family, const std::string& arch, const Shape& shape,
+                                std::size_t sample = 0) const {
     const Op& op = *registry_.family(family).op;
     return list_variants(Selection(registry_, op, target_for_arch(arch), {{family}}).chosen(shape), sample);
   }
@@ -20,16 +21,21 @@ class CudaFamilies : public Sandbox {
 
 TEST_F(CudaFamilies, ThePortableFamilyOffersAHundredVariantsOnEachLeaderboardShape) {
   for (const Shape& shape : registry_.op("mxfp4_gemm").suites.at("leaderboard")) {
-    for (const char* arch : {"sm_80", "sm_90a"}) EXPECT_GE(variants("sm80_mxfp4_mma", arch, shape).size(), 100U) << format_shape(shape) << arch;
+    for (const char* arch : {"sm_80", "sm_90a"})
+      EXPECT_GE(variants("sm80_mxfp4_mma", arch, shape).size(), 100U) << format_shape(shape) << arch;
   }
 }
 
 TEST_F(CudaFamilies, EveryFamilyOffersSomethingAtAnySizeThatItIsFor) {
   for (const std::int64_t m : {1, 3, 8, 17, 33, 100, 257, 1000, 4096}) {
-    for (const auto& [n, k] : std::map<std::int64_t, std::int64_t>{{128, 256}, {1024, 4096}, {7168, 768}, {28672, 8192}}) {
-      std::vector<std::string> families = {"sm80_mxfp4_mma", "sm80_dual_mma", "sm90_mxfp4_wgmma", "sm90_dual_wgmma"};
+    for (const auto& [n, k] :
+         std::map<std::int64_t, std::int64_t>{{128, 256}, {1024, 4096}, {7168, 768}, {28672, 8192}}) {
+      std::vector<std::string> families = {"sm80_mxfp4_mma", "sm80_dual_mma", "sm90_mxfp4_wgmma",
+                                           "sm90_dual_wgmma"};
       if (m <= 32) families.insert(families.end(), {"sm90_mxfp4_stream", "sm90_dual_stream"});
-      for (const std::string& family : families) EXPECT_FALSE(variants(family, "sm_90a", {m, n, k}).empty()) << family << " at " << format_shape(Shape{m, n, k});
+      for (const std::string& family : families)
+        EXPECT_FALSE(variants(family, "sm_90a", {m, n, k}).empty())
+            << family << " at " << format_shape(Shape{m, n, k});
     }
   }
 }
@@ -37,10 +43,16 @@ TEST_F(CudaFamilies, EveryFamilyOffersSomethingAtAnySizeThatItIsFor) {
 TEST_F(CudaFamilies, CompileWithNoGpu) {
   Builder builder;
   const std::map<std::string, std::vector<std::string>> families = {
-      {"sm_80", {"sm80_mxfp4_mma", "sm80_dual_mma", "cuda_mxfp4_reference", "cuda_dual_reference", "cuda_mxfp4_floor"}},
+      {"sm_80",
+       {"sm80_mxfp4_mma", "sm80_dual_mma", "cuda_mxfp4_reference", "cuda_dual_reference",
+        "cuda_mxfp4_floor"}},
       {"sm_120a", {"sm80_mxfp4_mma"}},
-      {"sm_90a", {"sm90_mxfp4_stream", "sm90_dual_stream", "sm90_mxfp4_wgmma", "sm90_dual_wgmma", "cuda_mxfp4_cublaslt", "cuda_dual_cublaslt"}}};
-  if (const Ran probe = tuner({"compile", "--op", "mxfp4_gemm", "--shape", "1x16x64", "--arch", "sm_80", "--family", "cuda_mxfp4_reference"}); probe.status == 2) {
+      {"sm_90a",
+       {"sm90_mxfp4_stream", "sm90_dual_stream", "sm90_mxfp4_wgmma", "sm90_dual_wgmma", "cuda_mxfp4_cublaslt",
+        "cuda_dual_cublaslt"}}};
+  if (const Ran probe = tuner({"compile", "--op", "mxfp4_gemm", "--shape", "1x16x64", "--arch", "sm_80",
+                               "--family", "cuda_mxfp4_reference"});
+      probe.status == 2) {
     GTEST_SKIP() << probe.err;
   }
   for (const auto& [arch, names] : families) {
@@ -48,10 +60,11 @@ TEST_F(CudaFamilies, CompileWithNoGpu) {
       const Shape shape = {family.ends_with("wgmma") ? 256 : 16, 3072, 7168};
       const std::vector<Variant> sample = variants(family, arch, shape, 2);
       EXPECT_FALSE(sample.empty()) << family;
-      builder.build_each(sample, target_for_arch(arch), shape, [](const Variant& variant, const BuildPlan&, const Built& built) {
-        EXPECT_EQ(built.error, "") << variant.name();
-        EXPECT_NE(built.image.binary + built.image.host_binary, "") << variant.name();
-      });
+      builder.build_each(sample, target_for_arch(arch), shape,
+                         [](const Variant& variant, const BuildPlan&, const Built& built) {
+                           EXPECT_EQ(built.error, "") << variant.name();
+                           EXPECT_NE(built.image.binary + built.image.host_binary, "") << variant.name();
+                         });
     }
   }
 }
@@ -61,10 +74,12 @@ class GpuFamilies : public Sandbox {};
 TEST_F(GpuFamilies, AreRightAtSmallRaggedAndLargeSizes) {
   if (!has_gpu()) GTEST_SKIP() << "no NVIDIA GPU";
   const std::map<std::string, Words> shapes = {
-      {"mxfp4_gemm", {"1x16x64", "3x2896x576", "17x2112x7104", "67x7184x2112", "261x3088x1600", "1031x4112x1088"}},
+      {"mxfp4_gemm",
+       {"1x16x64", "3x2896x576", "17x2112x7104", "67x7184x2112", "261x3088x1600", "1031x4112x1088"}},
       {"nvfp4_dual_gemm", {"1x128x256", "13x2176x4352", "67x7040x768", "261x3200x1792", "1031x4224x1280"}}};
   for (const auto& [op, list] : shapes) {
-    for (const std::string& shape : list) EXPECT_THAT(tuner({"check", "--op", op, "--shape", shape, "--sample", "40"}), Exits(0)) << shape;
+    for (const std::string& shape : list)
+      EXPECT_THAT(tuner({"check", "--op", op, "--shape", shape, "--sample", "40"}), Exits(0)) << shape;
   }
 }
 

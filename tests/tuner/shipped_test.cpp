@@ -14,7 +14,8 @@ class Shipped : public Sandbox {
   static std::vector<ShippedEntry> entries() {
     std::vector<ShippedEntry> all;
     for (const auto& file : std::filesystem::directory_iterator(TILEBOOK_SOURCE_DIR "/tuner/shipped")) {
-      if (file.path().extension() == ".tsv") std::ranges::copy(read_short_lists(file), std::back_inserter(all));
+      if (file.path().extension() == ".tsv")
+        std::ranges::copy(read_short_lists(file), std::back_inserter(all));
     }
     return all;
   }
@@ -38,9 +39,11 @@ TEST_F(Shipped, BestAnswersEveryLeaderboardShapeBeforeAnySweep) {
   const std::string device = entries().front().subject.device;
   for (const char* op : {"mxfp4_gemm", "nvfp4_dual_gemm"}) {
     for (const Shape& shape : registry_.op(op).suites.at("leaderboard")) {
-      const Ran best = tuner({"best", "--op", op, "--shape", format_shape(shape), "--device", device, "--json"});
+      const Ran best =
+          tuner({"best", "--op", op, "--shape", format_shape(shape), "--device", device, "--json"});
       EXPECT_THAT(best, Exits(0));
-      EXPECT_THAT(best.out, testing::AllOf(HasSubstr("\"shipped\""), testing::ContainsRegex("\"exact\": ?true")));
+      EXPECT_THAT(best.out,
+                  testing::AllOf(HasSubstr("\"shipped\""), testing::ContainsRegex("\"exact\": ?true")));
     }
   }
 }
@@ -53,8 +56,8 @@ TEST_F(Shipped, YieldsToALocalFinalEvenAnOlderAndSlowerOne) {
     store.add_final(key, std::vector<Finalist>{{own}}, "");
     store.merge(book_);
   }
-  EXPECT_THAT(rows("SELECT family, origin, provisional FROM winners WHERE shape = '" + key.shape + "' AND op = '" + key.op +
-                   "' AND device = '" + key.device + "'"),
+  EXPECT_THAT(rows("SELECT family, origin, provisional FROM winners WHERE shape = '" + key.shape +
+                   "' AND op = '" + key.op + "' AND device = '" + key.device + "'"),
               ElementsAre("mine|local|0"));
 }
 

@@ -1,4 +1,5 @@
-// The winners that Tilebook ships: text that `scripts/ship` writes from a book, and the book that the build makes of it.
+// The winners that Tilebook ships: text that `scripts/ship` writes from a book, and the book that the build
+// makes of it.
 #pragma once
 
 #include <filesystem>

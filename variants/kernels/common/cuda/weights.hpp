@@ -51,7 +51,8 @@ struct Mxfp4Weights {
     TB_UNROLL
     for (int step = 0; step < 4; ++step) {
       spread_codes(codes, step, out[step]);
-      scale_step(out[step], ptx::min_bf16x2(byte_pair(scales, step / 2) << 7, both_powers(0)) + both(126 << 7));
+      scale_step(out[step],
+                 ptx::min_bf16x2(byte_pair(scales, step / 2) << 7, both_powers(0)) + both(126 << 7));
     }
     if (__any_sync(kAllLanes, (scales & 0x80808080) != 0)) {
       TB_UNROLL

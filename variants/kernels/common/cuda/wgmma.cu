@@ -184,8 +184,8 @@ TB_FN void pin_all(float (&sums)[kSlabs][TILE_M / 2]) {
 }
 
 // Issues GROUP matrix steps of a unit, from `first` on, as one group.
-TB_FN void multiply_group(const uint4 (&codes)[kSlabs], const Weights::Scales (&scales)[kSlabs], int first, u64 tokens,
-                          Operands (&operands)[kSlabs], float (&sums)[kSlabs][TILE_M / 2]) {
+TB_FN void multiply_group(const uint4 (&codes)[kSlabs], const Weights::Scales (&scales)[kSlabs], int first,
+                          u64 tokens, Operands (&operands)[kSlabs], float (&sums)[kSlabs][TILE_M / 2]) {
   TB_UNROLL
   for (int slab = 0; slab < kSlabs; ++slab) {
     if constexpr (GROUP == 4) Weights::unpack(codes[slab], scales[slab], operands[slab]);
@@ -204,8 +204,8 @@ TB_FN void multiply_group(const uint4 (&codes)[kSlabs], const Weights::Scales (&
   ptx::wgmma_commit();
 }
 
-// The next group is unpacked while those before it are in flight. A warp waits at each instruction until the one before
-// has started, so it overlaps more with small groups; large ones cost fewer instructions.
+// The next group is unpacked while those before it are in flight. A warp waits at each instruction until the
+// one before has started, so it overlaps more with small groups; large ones cost fewer instructions.
 TB_FN void multiply_tile(const Work& work, Ring& ring, int warp, int lane,
                          float (&sums)[kSlabs][TILE_M / 2]) {
   constexpr int kInFlight = GROUP == 1 ? 2 : 1;
@@ -233,7 +233,8 @@ TB_FN void multiply_tile(const Work& work, Ring& ring, int warp, int lane,
       if (unit + 1 < kUnits) read(unit + 1);
       TB_UNROLL
       for (int first = 0; first < 4; first += GROUP) {
-        multiply_group(codes[unit % 2], scales[unit % 2], first, tokens + unit * TILE_M * 8, operands[GROUP == 4 ? unit % 2 : 0], sums);
+        multiply_group(codes[unit % 2], scales[unit % 2], first, tokens + unit * TILE_M * 8,
+                       operands[GROUP == 4 ? unit % 2 : 0], sums);
         ptx::wgmma_wait<kInFlight>();
         if (unit == 0 && first == (kInFlight - 1) * GROUP && in_use != 0) release(in_use, lane);
       }
