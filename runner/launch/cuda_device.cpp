@@ -282,7 +282,7 @@ class CudaDevice final : public Device {
           attributes[config.numAttrs++] = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
       attribute.value.clusterDim = {call.cluster[0], call.cluster[1], call.cluster[2]};
     }
-    if (call.overlap && info_.target[Limit::cc] >= 90) {
+    if (call.overlap) {
       CUlaunchAttribute& attribute =
           attributes[config.numAttrs++] = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
       attribute.value.programmaticStreamSerializationAllowed = 1;

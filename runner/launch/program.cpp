@@ -116,14 +116,15 @@ void Program::launch(ShapeView shape, std::span<void* const> buffers, Stream str
       std::array<std::uint64_t, kMaxArgs> values{};
       hosts_[index]->run(create_values(step, shape, values), stream, args.addresses.data());
     } else {
-      // The first step never overlaps: what came before it is the caller's, or the call before.
+      // The first step never overlaps: what came before it is the caller's, or the call before. Nor does any
+      // before sm_90.
       const KernelCall call{functions_[index],
                             extents_of(step.grid, shape),
                             extents_of(step.block, shape),
                             extents_of(step.cluster, shape),
                             count_of(step.smem, shape),
                             count_of(step.threads, shape),
-                            step.overlap && !first,
+                            step.overlap && !first && device_->info().target[Limit::cc] >= 90,
                             args.addresses.data()};
       if (std::ranges::count(call.grid, 0U) != 0) continue;
       device_->launch(call, stream);

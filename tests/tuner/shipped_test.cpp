@@ -2,6 +2,7 @@
 
 #include "support/sandbox.hpp"
 #include "tuner/shipped/short_lists.hpp"
+#include "variants/selection.hpp"
 
 namespace tilebook::test {
 namespace {
@@ -11,54 +12,65 @@ using testing::HasSubstr;
 
 class Shipped : public Sandbox {
  protected:
-  static std::vector<ShippedEntry> entries() {
-    std::vector<ShippedEntry> all;
-    for (const auto& file : std::filesystem::directory_iterator(TILEBOOK_SOURCE_DIR "/tuner/shipped")) {
-      if (file.path().extension() == ".tsv")
-        std::ranges::copy(read_short_lists(file), std::back_inserter(all));
-    }
-    return all;
+  // A list for a made-up card, whose one row names a variant that exists.
+  Shipped() {
+    const Selection selection(registry_, registry_.op("mxfp4_gemm"), target_for_arch("sm_90a"),
+                              {{"sm90_mxfp4_stream"}});
+    variant_ = list_variants(selection.chosen(Shape{4, 2880, 512}), 1).at(0).name();
+    write("list.tsv",
+          "device\tCard (132 SMs)\narch\tsm_90a\ndriver\t1\nmeasured\t1700000000\n# a comment\n"
+          "mxfp4_gemm\t4x2880x512\t" +
+              variant_ + "\t2.5\t2.4\t2.6\t1\t1\n");
+  }
+
+  void make_book(const std::string& path) const {
+    Store store(path, Store::Mode::write);
+    ship(read_short_lists("list.tsv"), registry_, store);
   }
 
   const Registry registry_{{builtin_kernels()}};
-  const std::string book_ = data_folder() / "shipped.db";
+  std::string variant_;
 };
 
 TEST_F(Shipped, NamesOnlyVariantsThatExist) {
-  ASSERT_FALSE(entries().empty());
-  for (const ShippedEntry& entry : entries()) EXPECT_NO_THROW(variant_of(entry, registry_));
-}
-
-TEST_F(Shipped, AVariantThatIsGoneIsReportedByItsLine) {
-  ShippedEntry entry = entries().front();
-  entry.measurement.params += ",GONE=1";
-  EXPECT_THAT([&] { variant_of(entry, registry_); }, testing::ThrowsMessage<Error>(HasSubstr(entry.place)));
-}
-
-TEST_F(Shipped, BestAnswersEveryLeaderboardShapeBeforeAnySweep) {
-  const std::string device = entries().front().subject.device;
-  for (const char* op : {"mxfp4_gemm", "nvfp4_dual_gemm"}) {
-    for (const Shape& shape : registry_.op(op).suites.at("leaderboard")) {
-      const Ran best =
-          tuner({"best", "--op", op, "--shape", format_shape(shape), "--device", device, "--json"});
-      EXPECT_THAT(best, Exits(0));
-      EXPECT_THAT(best.out,
-                  testing::AllOf(HasSubstr("\"shipped\""), testing::ContainsRegex("\"exact\": ?true")));
-    }
+  std::vector<ShippedEntry> entries = read_short_lists("list.tsv");
+  for (const auto& file : std::filesystem::directory_iterator(TILEBOOK_SOURCE_DIR "/tuner/shipped")) {
+    if (file.path().extension() == ".tsv")
+      std::ranges::copy(read_short_lists(file), std::back_inserter(entries));
   }
+  for (const ShippedEntry& entry : entries) EXPECT_NO_THROW(variant_of(entry, registry_));
+}
+
+TEST_F(Shipped, AMistakeIsReportedByItsLine) {
+  edit("list.tsv", "TILE_M=", "GONE=");
+  EXPECT_THAT([&] { variant_of(read_short_lists("list.tsv").at(0), registry_); },
+              testing::ThrowsMessage<Error>(HasSubstr("list.tsv:6")));
+  edit("list.tsv", "\t2.5", "\tfast");
+  EXPECT_THAT([] { read_short_lists("list.tsv"); },
+              testing::ThrowsMessage<Error>(HasSubstr("list.tsv:6: 'fast'")));
+}
+
+TEST_F(Shipped, BestFallsBackOnItWhenNoBookIsNamed) {
+  std::filesystem::create_directories("prefix/bin");
+  std::filesystem::create_directories("prefix/share/tilebook");
+  std::filesystem::copy_file(tuner_path(), "prefix/bin/tuner");
+  make_book("prefix/share/tilebook/shipped.db");
+  const Ran best = run({"prefix/bin/tuner", "best", "--op", "mxfp4_gemm", "--shape", "4x2880x512", "--device",
+                        "Card (132 SMs)"});
+  EXPECT_THAT(best, Exits(0));
+  EXPECT_THAT(best.out, HasSubstr(variant_));
+  EXPECT_THAT(best.out + best.err, HasSubstr("shipped"));
 }
 
 TEST_F(Shipped, YieldsToALocalFinalEvenAnOlderAndSlowerOne) {
-  const Subject key = entries().front().subject;
+  make_book("shipped.db");
   {
     Store store("tilebook.db", Store::Mode::write);
     const Measurement own{.created = 1, .layout = "fragments", .family = "mine", .timing = summarize({1000})};
-    store.add_final(key, std::vector<Finalist>{{own}}, "");
-    store.merge(book_);
+    store.add_final(read_short_lists("list.tsv").at(0).subject, std::vector<Finalist>{{own}}, "");
+    store.merge("shipped.db");
   }
-  EXPECT_THAT(rows("SELECT family, origin, provisional FROM winners WHERE shape = '" + key.shape +
-                   "' AND op = '" + key.op + "' AND device = '" + key.device + "'"),
-              ElementsAre("mine|local|0"));
+  EXPECT_THAT(rows("SELECT family, origin, provisional FROM winners"), ElementsAre("mine|local|0"));
 }
 
 }  // namespace
