@@ -25,6 +25,7 @@ class Collector final : public benchmark::BenchmarkReporter {
 
 std::vector<std::vector<float>> take_samples(const std::vector<Sampler::Sample>& samples, int rounds) {
   std::vector<std::size_t> order;
+  order.reserve(samples.size() * rounds);
   for (std::size_t turn = 0; turn < samples.size() * rounds; ++turn)
     order.push_back((turn + turn / samples.size()) % samples.size());
 

@@ -53,7 +53,7 @@ struct Family {
 
 class ModelSearch final : public Strategy {
  public:
-  explicit ModelSearch(SearchSetup setup) : random_(setup.seed), budget_(setup.budget) {
+  explicit ModelSearch(const SearchSetup& setup) : random_(setup.seed), budget_(setup.budget) {
     for (const SearchSpace* space : setup.spaces) {
       Family& family = families_.emplace_back(Family{space, Surrogate(space->axes())});
       for (std::size_t axis = 0; axis < space->axes().size(); ++axis) {
@@ -290,8 +290,8 @@ class ModelSearch final : public Strategy {
 
 }  // namespace
 
-std::unique_ptr<Strategy> make_model_search(SearchSetup setup) {
-  return std::make_unique<ModelSearch>(std::move(setup));
+std::unique_ptr<Strategy> make_model_search(const SearchSetup& setup) {
+  return std::make_unique<ModelSearch>(setup);
 }
 
 }  // namespace tilebook

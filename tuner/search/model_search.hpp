@@ -5,6 +5,6 @@
 namespace tilebook {
 
 /// Bayesian optimization: the hints, a few scattered variants, then those with the most expected improvement.
-std::unique_ptr<Strategy> make_model_search(SearchSetup setup);
+std::unique_ptr<Strategy> make_model_search(const SearchSetup& setup);
 
 }  // namespace tilebook

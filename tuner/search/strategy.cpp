@@ -54,10 +54,10 @@ class ListStrategy final : public Strategy {
 
 }  // namespace
 
-std::unique_ptr<Strategy> make_strategy(std::string_view name, SearchSetup setup) {
+std::unique_ptr<Strategy> make_strategy(std::string_view name, const SearchSetup& setup) {
   if (name == "exhaustive" || name == "random")
     return std::make_unique<ListStrategy>(setup, name == "random");
-  if (name == "model") return make_model_search(std::move(setup));
+  if (name == "model") return make_model_search(setup);
   throw Error("unknown strategy " + quote(name) + "; there are exhaustive, random and model");
 }
 

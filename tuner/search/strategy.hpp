@@ -37,6 +37,6 @@ struct SearchSetup {
 };
 
 /// `name` is "exhaustive", "random" or "model".
-std::unique_ptr<Strategy> make_strategy(std::string_view name, SearchSetup setup);
+std::unique_ptr<Strategy> make_strategy(std::string_view name, const SearchSetup& setup);
 
 }  // namespace tilebook

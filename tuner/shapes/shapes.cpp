@@ -38,14 +38,15 @@ bool read_table(const TextFile& file, ShapeCollector& shapes) {
       }
       shapes.add(shape);
     });
-  } else if ((table = TextTable::find(file, [](const auto& header) {
-                return header.size() > 1 && has_column(header, "shape");
-              }))) {
+  } else {
+    table = TextTable::find(
+        file, [](const auto& header) { return header.size() > 1 && has_column(header, "shape"); });
+    if (!table) return false;
     notes = table->for_each_row(
         [&, column = *table->column("shape")](const auto& cells) { shapes.add(parse_shape(cells[column])); });
   }
   for (std::string& note : notes) shapes.note(std::move(note));
-  return table.has_value();
+  return true;
 }
 
 void read_lines(const TextFile& file, ShapeCollector& shapes) {

@@ -108,9 +108,9 @@ std::vector<std::string> TextTable::for_each_row(const std::function<void(const 
       ++next_line;
       continue;
     }
-    const char* start = rest.data();
+    const std::string_view before = rest;
     std::optional<Cells> cells = take_row(rest, delimiter_);
-    next_line += std::count(start, rest.data(), '\n');
+    next_line += std::count(before.begin(), before.end() - rest.size(), '\n');
     if (!cells) file_->fail(line, "a quote is never closed");
     if (*cells == header_) continue;
     if (is_total(*cells)) {
