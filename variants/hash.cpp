@@ -1,8 +1,10 @@
 #include "variants/hash.hpp"
 
-#include <fmt/core.h>
 #include <xxhash.h>
 
+#include <array>
+#include <cinttypes>
+#include <cstdio>
 #include <vector>
 
 namespace tilebook {
@@ -13,7 +15,9 @@ std::string hash_of(std::initializer_list<std::string_view> pieces) {
     XXH128_canonicalFromHash(&parts.emplace_back(), XXH3_128bits(piece.data(), piece.size()));
   }
   const XXH128_hash_t hash = XXH3_128bits(parts.data(), parts.size() * sizeof(XXH128_canonical_t));
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+  std::array<char, 33> text{};
+  std::snprintf(text.data(), text.size(), "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
+  return text.data();
 }
 
 }  // namespace tilebook

@@ -31,6 +31,13 @@ Series::Series(std::span<const TunedShape> points, std::size_t dynamic)
   }
 }
 
+bool Series::holds(ShapeView shape) const noexcept {
+  for (std::size_t dim = 0; dim < shape.size(); ++dim) {
+    if (dim != dynamic_ && points_.front().shape[dim] != shape[dim]) return false;
+  }
+  return true;
+}
+
 double Series::distance(ShapeView shape) const noexcept {
   double sum = 0;
   for (std::size_t dim = 0; dim < shape.size(); ++dim) {
@@ -115,6 +122,8 @@ std::vector<Estimate> Series::all(ShapeView shape) const {
 }
 
 const Series* nearest_series(std::span<const Series> all, ShapeView shape) noexcept {
+  const auto own = std::ranges::find_if(all, [&](const Series& series) { return series.holds(shape); });
+  if (own != all.end() && own->best(shape)) return &*own;
   const Series* nearest = nullptr;
   double least = std::numeric_limits<double>::infinity();
   for (const Series& series : all) {

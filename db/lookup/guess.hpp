@@ -33,6 +33,9 @@ class Series {
 
   std::span<const TunedShape> points() const noexcept { return points_; }
 
+  /// Whether a shape has this series' other dimensions.
+  bool holds(ShapeView shape) const noexcept;
+
   /// How far a shape's other dimensions are from this series', in doublings, summed.
   double distance(ShapeView shape) const noexcept;
 

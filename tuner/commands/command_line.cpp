@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "runner/process/system.hpp"
-#include "tuner/commands/command.hpp"
+#include "tuner/commands/command_table.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook {
@@ -94,6 +94,8 @@ Registration::Registration(Command command) {
   const std::string name = command.name;
   commands().emplace(name, std::move(command));
 }
+
+const Command& find_command(const std::string& name) { return commands().at(name); }
 
 int run_tuner(const std::vector<std::string>& words) {
   std::signal(SIGXFSZ, SIG_IGN);  // a file past its size limit is then a failed write, as on a full disk

@@ -1,46 +1,100 @@
+#include "reports/export.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
 
+#include "reports/destination.hpp"
+#include "tuner/commands/book_device.hpp"
 #include "tuner/commands/exchange.hpp"
 #include "variants/core/text.hpp"
-#include "variants/files.hpp"
 
 namespace tilebook {
 namespace {
 
+reports::ExportPlan plan(const Arguments& arguments, bool launchable) {
+  if (arguments.has("shape")) throw Error("--shape goes with --format t4; the others hold every tuned shape");
+  const Book book = Book::open(book_path(arguments));
+  const std::vector<std::string> ops = book.ops();
+  if (ops.empty()) throw NotInBook(book.path() + " has no winners");
+  if (!arguments.has("op") && ops.size() > 1)
+    throw Error(fmt::format("{} has {}; pick one with --op", book.path(), join(ops, ", ")));
+  const std::string op = arguments.text("op", ops.front());
+  const BookDevice device = book_device(arguments, book, op);
+  TableOptions options = table_options(arguments, device);
+  options.launchable = launchable;
+  reports::ExportPlan made =
+      reports::plan_export(book.table(op, device.name, options), arguments.integer("max-variants", 0, 1));
+  if (!device.note.empty()) fmt::print(stderr, "{}\n", device.note);
+  return made;
+}
+
+std::string header(const Arguments& arguments, std::string& summary) {
+  const reports::ExportPlan made = plan(arguments, false);
+  summary = made.summary;
+  return reports::export_header(made);
+}
+
+template <bool kTorch>
+std::string source(const Arguments& arguments, std::string& summary) {
+  const reports::ExportPlan made = plan(arguments, true);
+  const reports::SourceExport file = reports::export_source(made);
+  summary = made.summary;
+  if (!file.warning.empty()) fmt::print(stderr, "{}\n", file.warning);
+  return kTorch ? reports::export_torch(made, file) : file.text;
+}
+
+std::string t4(const Arguments& arguments, std::string& /*summary*/) {
+  for (const char* other : {"max-variants", "reproducible", "same-arch"}) {
+    if (arguments.has(other))
+      throw Error(fmt::format("--format t4 holds every result, so --{} does not go with it", other));
+  }
+  return export_t4(arguments);
+}
+
 struct Format {
   std::string_view name;
-  std::string (*make)(const Arguments&);  // the file's content
+  std::string (*write)(const Arguments&, std::string& summary);  // gives the file, and may say what is in it
 };
 
-constexpr Format kFormats[] = {{"t4", export_t4}};
+constexpr Format kFormats[] = {
+    {"header", header}, {"source", source<false>}, {"torch", source<true>}, {"t4", t4}};
 
 std::string format_names() {
   std::vector<std::string_view> names;
-  for (const Format& format : kFormats) names.push_back(format.name);
-  return join(names, "|");
+  std::ranges::transform(kFormats, std::back_inserter(names), &Format::name);
+  return join(names, ", ");
 }
 
 int run(const Arguments& arguments) {
-  const std::string name = arguments.required("format"), out = arguments.required("out");
+  const std::string name = arguments.required("format");
   const auto* format = std::ranges::find(kFormats, name, &Format::name);
   if (format == std::end(kFormats))
-    throw Error(fmt::format("--format is {}, not {}", format_names(), quote(name)));
-  if (std::error_code missing; std::filesystem::equivalent(out, book_path(arguments), missing))
-    throw Error("--out would replace the book " + out);
-  write_file(out, format->make(arguments));
+    throw Error(fmt::format("--format is one of {}, not {}", format_names(), quote(name)));
+  const std::string out = arguments.required("out");
+  reports::check_destinations({out});
+  std::string summary;
+  reports::deliver(out, format->write(arguments, summary));
+  if (!summary.empty()) fmt::print(out == "-" ? stderr : stdout, "{}: {}\n", out, summary);
   return kDone;
 }
 
-const Registration kCommand({"export", "write a book's results in another format",
-                             "--format " + format_names() + " --out FILE [OPTIONS]",
-                             "--format t4 --out results.json",
-                             common_options({"db", "op", "shape", "layout"},
-                                            {{"format", "FORMAT", format_names()},
-                                             {"out", "FILE", "the file to write"},
-                                             {"device", "NAME", "only this device, as the book names it"},
-                                             {"cache", "MODE", "only cold, warm or flush"}}),
+std::vector<Option> options() {
+  std::vector<Option> all = {{"format", "FORMAT", "one of " + format_names()},
+                             {"out", "FILE", "where to write; - is standard output"},
+                             {"shape", "SHAPE", "t4: only this shape"},
+                             {"max-variants", "N", "keep the N variants that together lose the least"}};
+  std::ranges::copy(common_options({"op", "db", "layout", "cache"}, lookup_options()),
+                    std::back_inserter(all));
+  std::erase_if(
+      all, [](const Option& option) { return option.name == "exact"; });  // each choice says whether it is
+  return all;
+}
+
+const Registration kCommand({"export",
+                             "write the winners as code that needs no Tilebook, or the results as T4",
+                             "--format FORMAT --out FILE [OPTIONS]",
+                             "--format source --op mxfp4_gemm --max-variants 4 --out gemm.cu", options(),
                              run});
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "tuner/commands/exchange.hpp"
+#include "tuner/commands/missed.hpp"
 #include "tuner/commands/shape_options.hpp"
 #include "tuner/shapes/shapes.hpp"
 #include "tuner/sweep/recheck.hpp"
@@ -108,6 +109,7 @@ int run(const Arguments& arguments) {
   catch_interrupts();
   if (const std::string device = arguments.text("device"); device.starts_with("replay:"))
     return replay(device.substr(device.find(':') + 1), arguments);
+  if (arguments.has("missed")) return sweep_missed(arguments);
   if (arguments.has("recheck")) return run_recheck(arguments);
   const auto registry = load_registry(arguments);
   const Op& op = registry->op(arguments.required("op"));
@@ -130,7 +132,7 @@ int run(const Arguments& arguments) {
 
 const Registration kCommand(
     {"sweep", "verify and time the variants for some shapes, and store the winners",
-     "--op OP (--shape SHAPE... | --shapes FILE | --suite NAME) [OPTIONS]",
+     "--op OP (--shape SHAPE... | --shapes FILE | --suite NAME | --missed FILE) [OPTIONS]",
      "--op mxfp4_gemm --suite leaderboard",
      common_options(
          {"op", "db", "family", "where", "layout", "cache", "seed", "timeout", "kernels", "json", "m", "tp"},
@@ -138,6 +140,7 @@ const Registration kCommand(
            "the op's dimensions joined by x, such as 16x2112x7168 or 1,2,4..64x7168x2048"},
           {"shapes", "FILE...", "a list, table, log or model's config that `tuner shapes` reads"},
           {"suite", "NAME...", "a list of shapes from the op's manifest, such as leaderboard"},
+          {"missed", "FILE", "the shapes that TILEBOOK_MISSES noted, the most frequent first"},
           {"device", "DEVICE",
            "one that `tuner devices` lists, several joined by commas, or all for every GPU of the first "
            "one's model (default: the first GPU, else the CPU); replay:FILE answers from recorded results"},

@@ -18,6 +18,9 @@ struct Snapshot;
 class TableData;
 }  // namespace detail
 
+// The version of these classes' binary interface, which is then a part of their symbols.
+inline namespace v0 {
+
 /// The book is sound, but has no winners for the op, device, cache mode or layout that was asked for.
 class NotInBook : public Error {
  public:
@@ -131,4 +134,5 @@ class Book {
   std::shared_ptr<const detail::Snapshot> snapshot_;
 };
 
+}  // namespace v0
 }  // namespace tilebook

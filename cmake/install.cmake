@@ -1,0 +1,66 @@
+# The installation and the packages. Nothing in them names the prefix, so it may be moved.
+include(CMakePackageConfigHelpers)
+
+function(tilebook_install_library name folder)
+  if(NOT TARGET tilebook_${name})
+    return()
+  endif()
+  set_property(TARGET tilebook_${name} PROPERTY EXPORT_NAME ${name})
+  install(TARGETS tilebook_${name} EXPORT tilebook DESTINATION lib INCLUDES DESTINATION include)
+  install(DIRECTORY ${folder}/include/ DESTINATION include)
+endfunction()
+
+function(tilebook_install_pkg_config name description libraries)
+  configure_file(cmake/tilebook.pc.in ${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION lib/pkgconfig)
+endfunction()
+
+tilebook_install_library(core variants/core)
+install(FILES variants/core/dtype.hpp DESTINATION include/tilebook)
+tilebook_install_library(lookup db/lookup)
+tilebook_install_library(launch runner/launch)
+tilebook_install_library(c runner/launch)
+
+set(lookup_libraries "-ltilebook_lookup -ltilebook_core -lsqlite3 -pthread")
+tilebook_install_pkg_config(tilebook-lookup "Which kernel variant to run for a shape (C++20)" "${lookup_libraries}")
+if(TARGET tilebook_launch)
+  tilebook_install_pkg_config(tilebook-launch "Launches tuned kernels from a book (C++20)"
+                              "-ltilebook_launch ${lookup_libraries} -ldl")
+  tilebook_install_pkg_config(tilebook "Looks up and launches tuned kernels (C)" "-ltilebook")
+endif()
+
+install(EXPORT tilebook NAMESPACE tilebook:: FILE tilebook-targets.cmake DESTINATION lib/cmake/tilebook)
+write_basic_package_version_file(tilebook-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES cmake/tilebook-config.cmake ${PROJECT_BINARY_DIR}/tilebook-config-version.cmake DESTINATION lib/cmake/tilebook)
+install(FILES LICENSE DESTINATION share/doc/tilebook)
+
+if(TARGET tuner)
+  install(TARGETS tuner DESTINATION bin)
+  install(DIRECTORY docs/ DESTINATION share/doc/tilebook)
+  install(DIRECTORY examples DESTINATION share/doc/tilebook PATTERN __pycache__ EXCLUDE)
+  # All that the tuner finds in the build folder's share/tilebook, with the links there followed.
+  install(CODE "file(GLOB entries \"${PROJECT_BINARY_DIR}/share/tilebook/*\")")
+  install(CODE [[
+    foreach(entry ${entries})
+      file(REAL_PATH "${entry}" source)
+      get_filename_component(name "${entry}" NAME)
+      if(IS_DIRECTORY "${source}")
+        file(INSTALL "${source}/" DESTINATION "${CMAKE_INSTALL_PREFIX}/share/tilebook/${name}")
+      else()
+        file(INSTALL "${source}" DESTINATION "${CMAKE_INSTALL_PREFIX}/share/tilebook" RENAME "${name}")
+      endif()
+    endforeach()
+  ]])
+endif()
+
+set(CPACK_GENERATOR TGZ DEB)
+set(CPACK_PACKAGE_CONTACT "The Tilebook authors")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "GPU and CPU kernel autotuner with a variant database")
+set(CPACK_PACKAGE_DESCRIPTION "Finds the fastest variant of a kernel for each shape, keeps it in a book, and launches it from there.")
+set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++, libsqlite3-dev")  # for CPU kernels, and for linking the static libraries
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+include(CPack)

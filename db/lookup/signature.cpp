@@ -1,0 +1,46 @@
+#include "db/lookup/signature.hpp"
+
+#include <algorithm>
+
+namespace tilebook::detail {
+namespace {
+
+std::vector<Buffer> tensors_of(const Recipe& recipe) {
+  return {recipe.buffers.begin(), std::ranges::find(recipe.buffers, Buffer::Use::workspace, &Buffer::use)};
+}
+
+std::string describe(const Recipe& recipe) {
+  return Recipe{.dims = recipe.dims, .buffers = tensors_of(recipe)}.format();
+}
+
+}  // namespace
+
+Signature::Signature(const TableData& table) {
+  const Section& section = table.section();
+  const std::string subject = " for " + section.op + " on " + section.device;
+  if (table.contenders().empty()) {
+    throw NotInBook(table.path() + " has no binary that meets the options" + subject +
+                    "; a sweep's final stores them");
+  }
+  const Contender& first = table.contenders().front();
+  const std::string expected = describe(first.recipe());
+  for (const Contender& contender : table.contenders()) {
+    if (describe(contender.recipe()) == expected) continue;
+    throw Error(table.path() + " has variants with different tensors" + subject +
+                "; the op changed, so tune it into a new book");
+  }
+  tensors = tensors_of(first.recipe());
+
+  // A layout's bytes never change under one name, so any build of its packer will do.
+  packer_row = first.listing().packer;
+  if (packer_row != nullptr) packer = Recipe::parse(packer_row->recipe);
+  if ((packer_row == nullptr) != (section.layout == "plain")) {
+    throw Error(table.path() + " is damaged: the layout " + section.layout + " has the wrong packer");
+  }
+  std::ranges::copy_if(packer.buffers, std::back_inserter(plain), &Buffer::is_read);
+  std::ranges::copy_if(tensors, std::back_inserter(plain), [&](const Buffer& tensor) {
+    return tensor.weight && std::ranges::count(packer.buffers, tensor.name, &Buffer::name) == 0;
+  });
+}
+
+}  // namespace tilebook::detail

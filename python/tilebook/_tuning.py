@@ -1,0 +1,142 @@
+"""Starts sweeps, and reads a book's results as rows."""
+
+import contextlib
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ._lookup import Book, parse_params
+from ._native import Error, installed
+
+Row = dict[str, Any]
+File = str | os.PathLike[str]
+
+
+def _tuner() -> str:
+    found = os.environ.get("TILEBOOK_TUNER") or installed("bin/tuner")
+    if (
+        not found or Path(found).resolve() == Path(sys.argv[0]).resolve()
+    ):  # pip's `tuner` is only this module
+        raise Error(
+            "this Tilebook was installed without the tuner; TILEBOOK_TUNER may name one"
+        )
+    return str(found)
+
+
+def main() -> None:
+    """The `tuner` that pip installs."""
+    try:
+        os.execv(_tuner(), ["tuner", *sys.argv[1:]])
+    except (Error, OSError) as error:
+        print(f"tuner: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _words(name: str, value: object) -> list[str]:
+    flag = "--" + name.replace("_", "-")
+    if value is None or isinstance(value, bool):
+        return [flag] if value else []
+    return [
+        f"{flag}={item}"
+        for item in (value if isinstance(value, list | tuple) else [value])
+    ]
+
+
+def sweep(
+    op: str | None = None,
+    shapes: Iterable[Sequence[int] | str] = (),
+    *,
+    db: File = "tilebook.db",
+    quiet: bool = False,
+    **options: object,
+) -> list[Row]:
+    """Runs `tuner sweep`, and gives the rows of its summary.
+
+    Each further option is a keyword: `suite="leaderboard"`, `time_limit=60`, `retune=True`, `family=["a", "b"]`.
+    A shape with no winner is not an error.
+    """
+    texts = [
+        shape if isinstance(shape, str) else "x".join(map(str, shape))
+        for shape in shapes
+    ]
+    given = {"op": op, "shape": texts, "db": os.fspath(db), "json": True, **options}
+    command = [
+        _tuner(),
+        "sweep",
+        *(word for name, value in given.items() for word in _words(name, value)),
+    ]
+    last = ""
+    with contextlib.ExitStack() as stack:
+        out = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8"))
+        try:
+            process = subprocess.Popen(
+                command,
+                stdout=out,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+            )
+        except OSError as error:
+            raise Error(f"cannot start the tuner: {error}") from error
+        stack.enter_context(process)
+        stack.callback(
+            process.terminate
+        )  # if this is interrupted; what was measured is in the book
+        for last in process.stderr or ():
+            if not quiet:
+                sys.stderr.write(last)
+        if process.wait() not in (0, 1):
+            raise Error(
+                last.strip().removeprefix("tuner: ")
+                or f"the tuner ended with status {process.returncode}"
+            )
+        out.seek(0)
+        text = out.read().strip()
+
+    rows: list[Row] = []
+    while text:  # missed shapes of several ops give an array each
+        array, end = json.JSONDecoder().raw_decode(text)
+        rows += array
+        text = text[end:].lstrip()
+    return rows
+
+
+def _rows(view: str, db: File, equal: dict[str, object]) -> list[Row]:
+    Book(db)  # refuses a missing, foreign or newer file
+    try:
+        with contextlib.closing(
+            sqlite3.connect(Path(db).resolve().as_uri() + "?mode=ro", uri=True)
+        ) as book:
+            book.execute("PRAGMA trusted_schema = OFF")
+            columns = [
+                column[0]
+                for column in book.execute(f"SELECT * FROM {view} LIMIT 0").description
+            ]
+            if unknown := equal.keys() - columns:
+                raise Error(
+                    f"there is no column {min(unknown)!r}; there are {', '.join(columns)}"
+                )
+            condition = " AND ".join([f'"{name}" IS ?' for name in equal] or ["1"])
+            found = book.execute(
+                f"SELECT * FROM {view} WHERE {condition}", list(equal.values())
+            )
+            rows = [dict(zip(columns, values, strict=True)) for values in found]
+    except sqlite3.Error as error:
+        raise Error(f"{db}: {error}") from error
+    return [row | {"params": parse_params(row["params"])} for row in rows]
+
+
+def results(db: File = "tilebook.db", **equal: object) -> list[Row]:
+    """Every measurement whose columns have these values: `results(op="mxfp4_gemm", status="ok")`."""
+    return _rows("results", db, equal)
+
+
+def winners(db: File = "tilebook.db", **equal: object) -> list[Row]:
+    """The winner of each key, likewise."""
+    return _rows("winners", db, equal)

@@ -1,0 +1,141 @@
+// The launch code that a source export carries, for each back end. Both have `Dims`, `clear` and a `Steps`
+// class.
+#pragma once
+
+#include <string_view>
+
+namespace tilebook::reports {
+
+inline constexpr std::string_view kCpuIncludes = "#ifdef _OPENMP\n#include <omp.h>\n#endif\n";
+
+inline constexpr std::string_view kCpuSupport = R"code(// Runs the steps of one call.
+class Steps {
+ public:
+  explicit Steps(void* /*stream*/) {}
+
+  void clear(void* memory, Size bytes) { std::memset(memory, 0, std::size_t(bytes)); }
+
+  // A workspace may have a part for each of the @THREADS@ threads that the kernels were tuned with, so no more run.
+  template <class Block, class... Parameters, class... Args>
+  void launch(void (*kernel)(Block, Parameters...), Dims grid, [[maybe_unused]] Size threads, Args... args) {
+    const int x = int(grid.x), y = int(grid.y), z = int(grid.z), points = x * y * z;
+#ifdef _OPENMP
+    const int team = int(max(1, min(min(either(threads, @THREADS@), @THREADS@), min(points, omp_get_max_threads()))));
+#pragma omp parallel for schedule(guided) num_threads(team)
+#endif
+    for (int i = 0; i < points; ++i) {
+      int thread = 0;
+#ifdef _OPENMP
+      thread = omp_get_thread_num();
+#endif
+      kernel({i % x, i / x % y, i / x / y, x, y, z, thread}, as<std::decay_t<Parameters>>(args)...);
+    }
+  }
+
+ private:
+  template <class Parameter, class Arg>
+  static Parameter as(Arg arg) {
+    static_assert(sizeof(Parameter) == sizeof(Arg));
+    Parameter value;
+    std::memcpy(static_cast<void*>(&value), &arg, sizeof value);
+    return value;
+  }
+};
+)code";
+
+inline constexpr std::string_view kCudaIncludes =
+    "#include <cuda.h>\n#include <cuda_runtime.h>\n#include <atomic>\n";
+
+inline constexpr std::string_view kCudaSupport = R"code(inline void check(cudaError_t status) {
+  if (status != cudaSuccess) throw std::runtime_error(std::string("@OP@: ") + cudaGetErrorString(status));
+}
+
+// Extents count elements, innermost first, and strides bytes. The driver is reached through the runtime, so that
+// nothing more needs linking.
+inline CUtensorMap tensor_map(const void* base, int type, unsigned rank, std::array<Size, 5> shape,
+                              std::array<Size, 5> strides, std::array<Size, 5> box, Size swizzle, Size promotion) {
+  static const auto encode = [] {
+    void* function = nullptr;
+    cudaDriverEntryPointQueryResult found;
+#if CUDART_VERSION >= 12050
+    check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault, &found));
+#else
+    check(cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &function, cudaEnableDefault, &found));
+#endif
+    if (function == nullptr) throw std::runtime_error("@OP@: this driver has no tensor maps");
+    return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
+  }();
+  cuuint64_t extents[5], steps[5];
+  cuuint32_t tile[5], dense[5] = {1, 1, 1, 1, 1};
+  for (int i = 0; i < 5; ++i) extents[i] = shape[i], steps[i] = strides[i], tile[i] = cuuint32_t(box[i]);
+  CUtensorMap map;
+  const auto attempt = [&] {
+    return encode(&map, CUtensorMapDataType(type), rank, const_cast<void*>(base), extents, steps, tile, dense,
+                  CU_TENSOR_MAP_INTERLEAVE_NONE, CUtensorMapSwizzle(min(swizzle / 32, 3)),
+                  CUtensorMapL2promotion(min(promotion / 64, 3)), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  };
+  CUresult result = attempt();
+  if (int device = 0; result == CUDA_ERROR_INVALID_CONTEXT) {  // this is the thread's first call
+    check(cudaGetDevice(&device));
+    check(cudaSetDevice(device));
+    result = attempt();
+  }
+  if (result != CUDA_SUCCESS) throw std::runtime_error("@OP@: a tensor map fails with error " + std::to_string(result));
+  return map;
+}
+
+// Runs the steps of one call.
+class Steps {
+ public:
+  explicit Steps(void* stream) : stream_(static_cast<cudaStream_t>(stream)) {}
+
+  void clear(void* memory, Size bytes) {
+    check(cudaMemsetAsync(memory, 0, std::size_t(bytes), stream_));
+    first_ = false;
+  }
+
+  // With `overlap` a kernel may start before the step before it ends. SITE numbers the call.
+  template <int SITE, class Kernel, class... Args>
+  void launch(Kernel* kernel, Dims grid, Dims block, Dims cluster, Size smem, bool overlap, Args... args) {
+    static std::atomic<std::uint64_t> ready{0};
+    if (grid.x * grid.y * grid.z == 0) return;
+    const void* function = reinterpret_cast<const void*>(kernel);
+    if (smem > 0) allow_shared_memory(function, ready);
+
+    cudaLaunchAttribute attributes[2] = {};
+    cudaLaunchConfig_t config = {dim3_of(grid), dim3_of(block), std::size_t(smem), stream_, attributes, 0};
+    if (cluster.x * cluster.y * cluster.z != 1) {
+      attributes[0].id = cudaLaunchAttributeClusterDimension;
+      attributes[config.numAttrs++].val.clusterDim = {unsigned(cluster.x), unsigned(cluster.y), unsigned(cluster.z)};
+    }
+    if (overlap && !first_) {
+      attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+      attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
+    }
+    void* addresses[] = {&args..., nullptr};
+    check(cudaLaunchKernelExC(&config, function, addresses));
+    first_ = false;
+  }
+
+ private:
+  static dim3 dim3_of(Dims dims) { return dim3(unsigned(dims.x), unsigned(dims.y), unsigned(dims.z)); }
+
+  // Once for each device, whose bit is then set in `ready`.
+  static void allow_shared_memory(const void* function, std::atomic<std::uint64_t>& ready) {
+    int device = 0, most = 0;
+    check(cudaGetDevice(&device));
+    const std::uint64_t bit = device < 64 ? std::uint64_t{1} << device : 0;
+    if ((ready & bit) != 0) return;
+    cudaFuncAttributes own;
+    check(cudaFuncGetAttributes(&own, function));
+    check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
+    check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, most - int(own.sharedSizeBytes)));
+    ready |= bit;
+  }
+
+  cudaStream_t stream_;
+  bool first_ = true;
+};
+)code";
+
+}  // namespace tilebook::reports

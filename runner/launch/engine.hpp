@@ -1,0 +1,61 @@
+// What is behind a Launcher and its Weights.
+#pragma once
+
+#include <atomic>
+
+#include "db/lookup/signature.hpp"
+#include "runner/launch/binding.hpp"
+#include "runner/launch/memory.hpp"
+#include "runner/launch/program.hpp"
+
+namespace tilebook::detail {
+
+struct WeightsData {
+  std::string op;
+  std::string layout;
+  const Device* device = nullptr;
+  Shape shape;  // 0 for a dimension that the weights do not depend on
+  std::vector<std::string> names;
+  std::vector<Tensor> tensors;  // in the order of the layout's buffers
+  std::vector<Memory> owned;
+};
+
+class Engine {
+ public:
+  Engine(const Book& book, std::string_view op, std::string_view device, TableOptions options);
+
+  const Table& table() const noexcept { return table_; }
+  const LocalDevice& device() const noexcept { return local_; }
+
+  std::vector<TensorSpec> tensors(ShapeView shape) const;
+  std::size_t prepare(ShapeView largest, std::int64_t smallest) const;
+  std::size_t workspace_bytes(ShapeView shape) const;
+  void launch(ShapeView shape, const Weights& weights, std::span<const Tensor> tensors, Workspace workspace,
+              Stream stream) const;
+
+  /// With no `packed` it allocates them.
+  Weights pack(ShapeView shape, std::span<const Tensor> plain, std::optional<std::span<const Tensor>> packed,
+               Stream stream) const;
+  Weights adopt(std::string_view layout, ShapeView shape, std::span<const Tensor> packed) const;
+
+ private:
+  /// Throws unless it is one of the op's shapes. False if its dynamic size is 0.
+  bool has_work(ShapeView shape) const;
+  const Contender& choose(ShapeView shape, bool counted) const;
+  const Program& load(const ProgramRow& row) const;
+  const Program& program_of(const Contender& contender) const;
+  void check_layout(std::string_view layout) const;
+  void bind_weights(const Weights& weights, ShapeView shape, Pointers& pointers) const;
+  Weights make_weights(ShapeView shape, const Pointers& pointers, std::vector<Memory> owned) const;
+
+  Device& device_;
+  LocalDevice local_;
+  Table table_;
+  const TableData& data_;
+  Signature signature_;
+  BufferSet weights_;
+  BufferSet per_call_;
+  mutable std::vector<std::atomic<const Program*>> programs_;  // by contender; null until it is loaded
+};
+
+}  // namespace tilebook::detail

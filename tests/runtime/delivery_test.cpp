@@ -1,0 +1,229 @@
+// The exports, the packages and Python, each used as a user would: from another program.
+#include <algorithm>
+#include <random>
+
+#include "reports/export_code.hpp"
+#include "reports/export_plan.hpp"
+#include "runtime/books.hpp"
+#include "variants/files.hpp"
+#include "variants/selection.hpp"
+
+namespace tilebook::test {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class Export : public Sandbox {
+ protected:
+  static Ran exported(const std::string& format, const std::string& out, const Words& more = {}) {
+    return tuner(Words{"export", "--format", format, "--out", out} + more);
+  }
+
+  // The compiler and its options, as the file's own comment gives them.
+  static Words command_of(const std::string& file) {
+    const std::string text = read_file(file);
+    const std::size_t end = text.find(" -c THIS_FILE");
+    const std::size_t begin = text.rfind("//", end) + 2;
+    const std::vector<std::string_view> words =
+        split(trim(std::string_view(text).substr(begin, end - begin)), ' ');
+    return {words.begin(), words.end()};
+  }
+};
+
+TEST_F(Export, TheHeaderAnswersAtCompileTimeAsTheLibraryDoes) {
+  const std::string device = "A \"GPU\" \\\n*/ ?\?/ (100 SMs)";
+  add_gemm("16x640x64", {tiled(16, 5, "M <= 40"), tiled(64, 5.5, "M % 2 == 0")}, device);
+  add_gemm("128x640x64", {tiled(64, 9, "M % 2 == 0")}, device);
+  add_gemm("16x640x4096", {tiled(8, 50, "K > 1000")}, device);
+  ASSERT_THAT(exported("header", "table.hpp"), Exits(0));
+  std::string program = R"(#include "table.hpp"
+    using tilebook_gemm::best;
+    static_assert(best(16, 640, 64).exact && best(16, 640, 64).time_us == 5 && !best(15, 640, 64).exact);
+    static_assert(best(16, 640, 64)->param("FUSED") == 1 && best(16, 640, 64)->param_text("MODE") == "fast");
+    static_assert(!best(0, 640, 64) && !best(1LL << 31, 640, 64) && !best(1LL << 62, 1LL << 62, 64));
+    static_assert(best(3, 64, 2048)->param("TILE") == 8);
+    constexpr long long tile(int m) { return best(m, 640, 64) ? best(m, 640, 64)->param("TILE") : 0; }
+  )";
+  const Table table = Book::open("tilebook.db").table("gemm", device);
+  for (int m = 1; m < 140; ++m) {
+    const auto choice = table.best({m, 640, 64});
+    program += fmt::format("static_assert(tile({}) == {});\n", m, choice ? choice->param("TILE") : 0);
+  }
+  write("use.cpp", program);
+  EXPECT_THAT(run({"c++", "-std=c++17", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "use.cpp"}),
+              Exits(0));
+  EXPECT_THAT(exported("header", "tilebook.db"), Exits(2));
+  EXPECT_THAT(exported("pdf", "x"), Refuses("--format is one of"));
+}
+
+TEST_F(Export, ExpressionsKeepTheirValues) {
+  add_gemm("1x1x1", {tiled(1, 1)});
+  ASSERT_THAT(exported("header", "table.hpp"), Exits(0));
+  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed): a failure must come again
+  const std::function<Expr(int)> draw = [&](int depth) -> Expr {
+    if (depth == 0)
+      return random() % 2 == 0 ? Expr::slot(random() % 2) : Expr(static_cast<int>(random() % 50) - 9);
+    const auto op = static_cast<Expr::Op>(2 + (random() % 28));
+    const bool small = op == Expr::Op::shift_left || op == Expr::Op::shift_right || op == Expr::Op::power;
+    return Expr::apply(op, draw(depth - 1), small ? Expr(2) : draw(depth - 1), draw(depth - 1));
+  };
+  std::string program =
+      "#include \"table.hpp\"\nnamespace tilebook_gemm::detail {\nconstexpr Size M = 37, new_ = -5;\n";
+  const reports::CppWriter writer({"M", "new"});
+  for (int i = 0; i < 400; ++i) {
+    const Expr expr = draw(3);
+    if (const auto value = expr.try_evaluate(Shape{37, -5}))
+      program += fmt::format("static_assert(Size({}) == {});\n", writer.expr(expr), *value);
+  }
+  write("use.cpp", program + "}\n");
+  EXPECT_THAT(run({"c++", "-std=c++20", "-w", "-fsyntax-only", "use.cpp"}), Exits(0));
+}
+
+TEST_F(Export, FewerVariantsLoseTheLeastAndSaySo) {
+  // A greedy choice would start with the last row, and regret it.
+  EXPECT_THAT(reports::least_loss({{0, 9}, {9, 0}, {2, 2}}, 2), ElementsAre(0, 1));
+  add_gemm("16x640x64", {tiled(16, 10), tiled(32, 11)});
+  add_gemm("128x640x64", {tiled(128, 20, "M > 16"), tiled(32, 22), tiled(16, 40)});
+  const Ran one = exported("header", "table.hpp", {"--max-variants", "1"});
+  EXPECT_THAT(one.out, HasSubstr("1 variant for 2 tuned shapes; against their 2 winners this loses 10.0 %"));
+  EXPECT_THAT(read_file("table.hpp"),
+              testing::AllOf(HasSubstr("TILE=32"), testing::Not(HasSubstr("TILE=16"))));
+  add_gemm("16x640x128", {tiled(8, 1, "K == 128")}, kGpu, "two.db");
+  add_gemm("16x640x256", {tiled(8, 1, "K == 256")}, kGpu, "two.db");
+  EXPECT_THAT(exported("header", "none.hpp", {"--db", "two.db", "--max-variants", "1"}), Refuses("too few"));
+  EXPECT_FALSE(fs::exists("none.hpp"));
+}
+
+TEST_F(Export, TheSourceBuildsAloneAndIsRight) {
+  add_scale_rows();
+  ASSERT_THAT(exported("source", "scale.cpp", {"--device", "cpu"}), Exits(0));
+  write("use.cpp", R"(#include "scale.cpp"
+    namespace op = tilebook_scale_rows;
+    float x[70 * 16], w[16], turned[16], y[70 * 16];
+    char workspace[8192];
+    int main() {
+      for (int i = 0; i < 70 * 16; ++i) x[i] = w[i % 16] = i;
+      op::pack(w, turned, 1, 16, nullptr);
+      for (int m = 0; m <= 70; ++m) {
+        if (op::turned_size(m, 16) != sizeof turned || op::workspace_bytes(m, 16) > sizeof workspace) return 1;
+        op::run(x, y, turned, workspace, m, 16, nullptr);
+        for (int i = 0; i < 70 * 16; ++i) if (y[i] != (i < m * 16 ? x[i] * w[i % 16] : 0)) return 2;
+      }
+      try { op::run(x, y, turned, workspace, 1, 3, nullptr); } catch (const std::runtime_error&) { return 0; }
+      return 3;
+    })");
+  ASSERT_THAT(run(command_of("scale.cpp") + Words{"use.cpp", "-o", "use"}), Exits(0));
+  EXPECT_THAT(run({"./use"}), Exits(0));
+}
+
+TEST_F(Export, CudaSourceWithClustersTensorMapsAndOverlapCompiles) {
+  if (run({"env", "nvcc", "--version"}).status != 0) GTEST_SKIP() << "there is no nvcc on the PATH";
+  const Registry registry({builtin_kernels()});
+  const Shape shape = {64, 2112, 7168};
+  const Target target = target_for_arch("sm_90a");
+  const std::vector<Variant> all =
+      list_variants(Selection(registry, registry.op("mxfp4_gemm"), target).chosen(shape), 0, 0);
+  const auto rich = std::ranges::find_if(all, [&](const Variant& variant) {
+    const std::vector<Step> steps = variant.resolve(target, shape).steps;
+    return steps.size() > 1 && steps[1].overlap && steps[1].cluster[0].constant() > 1 &&
+           !variant.family->recipe.maps.empty();
+  });
+  ASSERT_NE(rich, all.end());
+  add_winners({{shape, rich->name()}}, "sm_90a", kGpu);
+  ASSERT_THAT(exported("source", "gemm.cu"), Exits(0));
+  EXPECT_THAT(run(command_of("gemm.cu") + Words{"-c", "gemm.cu"}), Exits(0));
+}
+
+class Python : public Export {
+ protected:
+  static Ran unit_tests(const std::string& name) {
+    add_scale_rows();
+    return run({"env", "PYTHONPATH=" TILEBOOK_SOURCE_DIR "/python",
+                "TILEBOOK_LIBRARY=" TILEBOOK_BUILD_DIR "/lib/libtilebook.so",
+                "TORCH_EXTENSIONS_DIR=" TILEBOOK_BUILD_DIR "/test-cache/torch", "python3", "-B",
+                std::string(TILEBOOK_SOURCE_DIR) + "/tests/runtime/" + name});
+  }
+  static bool has(const std::string& modules, const std::string& python = "python3") {
+    return run({"env", python, "-c", "import " + modules}).status == 0;
+  }
+};
+
+TEST_F(Python, LooksUpLaunchesAndSweeps) { EXPECT_THAT(unit_tests("package_test.py"), Exits(0)); }
+
+TEST_F(Python, RunsOnPyTorchTensors) {
+  if (!has("torch")) GTEST_SKIP() << "python3 has no PyTorch";
+  EXPECT_THAT(unit_tests("pytorch_test.py"), Exits(0));
+}
+
+TEST_F(Python, PipInstallsFromTheCheckout) {
+  const std::string python =
+      has("wheel") ? "python3" : "/usr/bin/python3";  // scripts/setup equips the latter
+  if (!has("pip, setuptools, wheel", python)) GTEST_SKIP() << "python3 lacks pip, setuptools or wheel";
+  ASSERT_THAT(
+      run({"env", "TILEBOOK_BUILD_DIR=" TILEBOOK_BUILD_DIR, python, "-m", "pip", "install", "--no-index",
+           "--no-build-isolation", "--no-cache-dir", "--target", "site", TILEBOOK_SOURCE_DIR}),
+      Exits(0));
+  add_gemm("64x640x64", {tiled(64, 5)});
+  EXPECT_THAT(
+      run({"env", "PYTHONPATH=site", python, "-c", "import tilebook; print(tilebook.Book().devices())"}).out,
+      HasSubstr(kGpu));
+  EXPECT_THAT(
+      run({"env", "PYTHONPATH=site", "site/bin/tuner", "best", "--op", "gemm", "--shape", "64x640x64"}).out,
+      HasSubstr("TILE=64"));
+}
+
+using Package = Sandbox;
+
+TEST_F(Package, AMovedInstallationSweepsAndBuildsTheExamples) {
+  ASSERT_THAT(run({"cmake", "--install", TILEBOOK_BUILD_DIR, "--prefix", fs::absolute("first")}), Exits(0));
+  fs::rename("first", "moved");
+  const std::string prefix = fs::absolute("moved");
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(prefix + "/share"))
+    EXPECT_FALSE(entry.is_symlink()) << entry;
+  ASSERT_THAT(run({prefix + "/bin/tuner", "sweep", "--op", "mxfp4_gemm", "--shape", "4x64x256", "--device",
+                   "cpu", "--budget", "1"}),
+              Exits(0));
+
+  const std::string examples = prefix + "/share/doc/tilebook/examples/";
+  ASSERT_THAT(run({"cmake", "-S", examples + "launch", "-B", "launch", "-G", "Ninja",
+                   "-DCMAKE_PREFIX_PATH=" + prefix}),
+              Exits(0));
+  ASSERT_THAT(run({"cmake", "--build", "launch"}), Exits(0));
+  EXPECT_THAT(run({"launch/launch_example", "tilebook.db", "64", "256"}).out,
+              HasSubstr("M=23: the last element is 256\n"));
+
+  for (const Words& build : {Words{"tilebook-lookup", "c++", "-std=c++20", examples + "lookup/main.cpp"},
+                             Words{"tilebook", "cc", examples + "c/main.c"}}) {
+    const Ran flags = run({"env", "PKG_CONFIG_PATH=" + prefix + "/lib/pkgconfig", "pkg-config", "--cflags",
+                           "--libs", build[0]});
+    const std::vector<std::string_view> words = split(trim(flags.out), ' ');
+    ASSERT_THAT(run(Words(build.begin() + 1, build.end()) + Words(words.begin(), words.end())), Exits(0));
+    const Ran found = run({"env", "CUDA_VISIBLE_DEVICES=", "LD_LIBRARY_PATH=" + prefix + "/lib", "./a.out",
+                           "tilebook.db", "mxfp4_gemm", "5", "64", "256"});
+    EXPECT_THAT(found.out, HasSubstr("us (estimated)")) << found;
+  }
+}
+
+// Only configured: the parts that it would build are those that the other tests link.
+TEST_F(Package, FetchContentNeedsOnlySqlite) {
+  write("app/CMakeLists.txt", fmt::format(R"(cmake_minimum_required(VERSION 3.22)
+    project(app LANGUAGES CXX)
+    include(FetchContent)
+    FetchContent_Declare(tilebook SOURCE_DIR "{0}")
+    FetchContent_MakeAvailable(tilebook)
+    add_executable(app "{0}/examples/lookup/main.cpp")
+    target_link_libraries(app PRIVATE tilebook::lookup))",
+                                          TILEBOOK_SOURCE_DIR));
+  ASSERT_THAT(run({"cmake", "-S", "app", "-B", "out", "-G", "Ninja"}), Exits(0));
+  const std::string cache = read_file("out/CMakeCache.txt");
+  for (const char* other : {"Boost", "CUDA", "fmt_DIR", "XXHASH", "GTest"})
+    EXPECT_THAT(cache, testing::Not(HasSubstr(other)));
+  EXPECT_THAT(
+      run({"ninja", "-C", "out", "CMakeFiles/app.dir" TILEBOOK_SOURCE_DIR "/examples/lookup/main.cpp.o"}),
+      Exits(0));
+}
+
+}  // namespace
+}  // namespace tilebook::test
