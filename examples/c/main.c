@@ -12,7 +12,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   int64_t shape[TILEBOOK_MAX_RANK];
-  for (int i = 3; i < argc; ++i) shape[i - 3] = atoll(argv[i]);
+  for (int i = 3; i < argc; ++i) shape[i - 3] = strtoll(argv[i], NULL, 10);
 
   tilebook_device device = {.size = sizeof device};
   tilebook_choice choice = {.size = sizeof choice};

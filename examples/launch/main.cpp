@@ -16,8 +16,8 @@ int main(int argc, char** argv) try {
     return 2;
   }
   constexpr std::int64_t kLargestBatch = 64;
-  const std::int64_t n = std::atoll(argv[2]);
-  const std::int64_t k = std::atoll(argv[3]);
+  const std::int64_t n = std::strtoll(argv[2], nullptr, 10);
+  const std::int64_t k = std::strtoll(argv[3], nullptr, 10);
 
   // At start-up: load every variant that a batch can reach, and pack the weights once.
   const tilebook::Launcher gemm(tilebook::Book::open(argv[1]), "mxfp4_gemm", "cpu");

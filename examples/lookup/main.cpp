@@ -12,7 +12,7 @@ int main(int argc, char** argv) try {
   }
   const std::string op = argv[2];
   std::vector<std::int64_t> shape;
-  for (int i = 3; i < argc; ++i) shape.push_back(std::atoll(argv[i]));
+  for (int i = 3; i < argc; ++i) shape.push_back(std::strtoll(argv[i], nullptr, 10));
 
   const auto book = tilebook::Book::open(argv[1]);
   bool found = false;
