@@ -182,7 +182,9 @@ class Planner {
     std::int64_t& size = shape[dynamic] = 0;
     for (const TunedShape& point : series.points()) {
       const Cell& cell = assigned_[&point - data_.tuned().data()];
-      while (size < kLargestExamined && ++size < point.shape[dynamic]) {
+      while (size < kLargestExamined) {
+        ++size;
+        if (size >= point.shape[dynamic]) break;
         if (const Contender* contender = between(series, shape, cell)) add(shape, contender, 0);
       }
       size = point.shape[dynamic];

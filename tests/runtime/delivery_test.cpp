@@ -140,9 +140,10 @@ class Python : public Export {
  protected:
   static Ran unit_tests(const std::string& name) {
     add_scale_rows();
-    return run({"env", "PYTHONPATH=" TILEBOOK_SOURCE_DIR "/python",
-                "TILEBOOK_LIBRARY=" TILEBOOK_BUILD_DIR "/lib/libtilebook.so",
-                "TORCH_EXTENSIONS_DIR=" TILEBOOK_BUILD_DIR "/test-cache/torch", "python3", "-B",
+    const std::string build = TILEBOOK_BUILD_DIR;
+    return run({"env", "PYTHONPATH=" + std::string(TILEBOOK_SOURCE_DIR) + "/python",
+                "TILEBOOK_LIBRARY=" + build + "/lib/libtilebook.so",
+                "TORCH_EXTENSIONS_DIR=" + build + "/test-cache/torch", "python3", "-B",
                 std::string(TILEBOOK_SOURCE_DIR) + "/tests/runtime/" + name});
   }
   static bool has(const std::string& modules, const std::string& python = "python3") {
@@ -162,8 +163,8 @@ TEST_F(Python, PipInstallsFromTheCheckout) {
       has("wheel") ? "python3" : "/usr/bin/python3";  // scripts/setup equips the latter
   if (!has("pip, setuptools, wheel", python)) GTEST_SKIP() << "python3 lacks pip, setuptools or wheel";
   ASSERT_THAT(
-      run({"env", "TILEBOOK_BUILD_DIR=" TILEBOOK_BUILD_DIR, python, "-m", "pip", "install", "--no-index",
-           "--no-build-isolation", "--no-cache-dir", "--target", "site", TILEBOOK_SOURCE_DIR}),
+      run({"env", "TILEBOOK_BUILD_DIR=" + std::string(TILEBOOK_BUILD_DIR), python, "-m", "pip", "install",
+           "--no-index", "--no-build-isolation", "--no-cache-dir", "--target", "site", TILEBOOK_SOURCE_DIR}),
       Exits(0));
   add_gemm("64x640x64", {tiled(64, 5)});
   EXPECT_THAT(

@@ -72,7 +72,8 @@ TEST_F(Lookup, GuessesFromRunnersUp) {
 TEST_F(Lookup, GuessesKnowOfWaves) {
   // A wave is 10 tiles along M: 640 rows of the one variant, and 480 of the other.
   const auto time_us = [](int tile, int m) {
-    return 2 + (((m - 1) / (10 * tile)) + 1) * tile * (tile == 64 ? 1.0 : 1.05);
+    const int waves = (m - 1) / (10 * tile) + 1;
+    return 2 + waves * tile * (tile == 64 ? 1.0 : 1.05);
   };
   add_gemm("512x640x64", {tiled(64, time_us(64, 512)), tiled(48, time_us(48, 512))});
   add_gemm("1024x640x64", {tiled(64, time_us(64, 1024)), tiled(48, time_us(48, 1024))});

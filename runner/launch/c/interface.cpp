@@ -126,6 +126,7 @@ template <class Handle, class Make>
 tilebook_status create(Handle** handle, const Make& make) noexcept {
   return attempt([&] {
     *need(handle) = nullptr;
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `attempt` catches it
     *handle = new Handle{make()};
   });
 }
