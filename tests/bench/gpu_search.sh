@@ -26,7 +26,7 @@ step() {
     failed=1
   fi
 }
-query() { python3 -c 'import sqlite3, sys; print(sqlite3.connect("search.db").execute(sys.argv[1], sys.argv[2:]).fetchone()[0])' "$@"; }
+query() { python3 -W ignore -c 'import sqlite3, sys; print(sqlite3.connect("search.db").execute(sys.argv[1], sys.argv[2:]).fetchone()[0])' "$@"; }
 sweep() { "$tuner" sweep --kernels "$root/examples" "$@"; }
 
 step tutorial 4 "$root/tests/tuner/run_tutorial.sh" "$(dirname "$tuner")"

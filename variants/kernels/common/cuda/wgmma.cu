@@ -29,7 +29,9 @@ constexpr int kWeightWarp = kMathWarps + 4 * QUANTIZERS;
 constexpr int kTokenBytes = kUnits * TILE_M * 128;
 constexpr int kSlabBytes = kUnits * Weights::kUnitBytes;
 constexpr int kWeightBytes = TILE_N / 16 * kSlabBytes;
-static_assert(kUnits % 2 == 0, "operand registers alternate from unit to unit");
+// Groups of four steps, with two sets of operand registers, gave wrong sums on Hopper hardware though not on
+// the model.
+static_assert(GROUP == 1 || GROUP == 2);
 static_assert(MULTICAST == 1 || SPLIT_K == 1);
 
 using Sums = TileSums<TILE_N / 16, TILE_M / 8, SPLIT_K, IN_CLUSTER != 0>;
@@ -188,10 +190,9 @@ TB_FN void multiply_group(const uint4 (&codes)[kSlabs], const Weights::Scales (&
                           u64 tokens, Operands (&operands)[kSlabs], float (&sums)[kSlabs][TILE_M / 2]) {
   TB_UNROLL
   for (int slab = 0; slab < kSlabs; ++slab) {
-    if constexpr (GROUP == 4) Weights::unpack(codes[slab], scales[slab], operands[slab]);
     TB_UNROLL
     for (int step = first; step < first + GROUP; ++step) {
-      if constexpr (GROUP < 4) Weights::unpack_step(codes[slab], scales[slab], step, operands[slab][step]);
+      Weights::unpack_step(codes[slab], scales[slab], step, operands[slab][step]);
       TB_UNROLL
       for (u32& pair : operands[slab][step]) ptx::pin(pair);
     }
@@ -209,7 +210,7 @@ TB_FN void multiply_group(const uint4 (&codes)[kSlabs], const Weights::Scales (&
 TB_FN void multiply_tile(const Work& work, Ring& ring, int warp, int lane,
                          float (&sums)[kSlabs][TILE_M / 2]) {
   constexpr int kInFlight = GROUP == 1 ? 2 : 1;
-  Operands operands[GROUP == 4 ? 2 : 1][kSlabs];
+  Operands operands[kSlabs];
   u32 in_use = 0;  // the barrier of the stage that the instructions in flight read
   pin_all(sums);
   for (int step = work.first_step; step < work.last_step; ++step, ring.advance()) {
@@ -233,8 +234,7 @@ TB_FN void multiply_tile(const Work& work, Ring& ring, int warp, int lane,
       if (unit + 1 < kUnits) read(unit + 1);
       TB_UNROLL
       for (int first = 0; first < 4; first += GROUP) {
-        multiply_group(codes[unit % 2], scales[unit % 2], first, tokens + unit * TILE_M * 8,
-                       operands[GROUP == 4 ? unit % 2 : 0], sums);
+        multiply_group(codes[unit % 2], scales[unit % 2], first, tokens + unit * TILE_M * 8, operands, sums);
         ptx::wgmma_wait<kInFlight>();
         if (unit == 0 && first == (kInFlight - 1) * GROUP && in_use != 0) release(in_use, lane);
       }
