@@ -33,16 +33,14 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 foreach(part ${folders_${TILEBOOK_PARTS}})
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
+  add_subdirectory(${part})
 endforeach()
 
 if(TILEBOOK_INSTALL)
   include(cmake/install.cmake)
 endif()
 
-if(TILEBOOK_TESTS AND TILEBOOK_PARTS STREQUAL "all" AND EXISTS ${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt)
+if(TILEBOOK_TESTS AND TILEBOOK_PARTS STREQUAL "all")
   enable_testing()
   add_subdirectory(tests)
 endif()

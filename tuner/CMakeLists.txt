@@ -1,8 +1,5 @@
-set(parts tilebook::runner)
-if(TARGET tilebook::reports)
-  list(APPEND parts tilebook::reports)
-endif()
-tilebook_library(tuning FOLDERS exchange search shapes sweep text PUBLIC ${parts} PRIVATE nlohmann_json::nlohmann_json)
+tilebook_library(tuning FOLDERS exchange search shapes sweep text PUBLIC tilebook::runner tilebook::reports
+                 PRIVATE nlohmann_json::nlohmann_json)
 
 # The search's inner loops vectorize only at -O3 with GCC.
 set_source_files_properties(search/surrogate.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
