@@ -54,8 +54,7 @@ std::string Variant::objection(const Target& target, ShapeView shape) const {
   for (std::size_t i = 0; i < family->recipe.require.size(); ++i) {
     const Expr& rule = family->recipe.require[i];
     if (rule.evaluate(values) != 0) continue;
-    return fmt::format("it requires {} ({}:{})", rule.text(), family->manifest.string(),
-                       family->require_lines[i]);
+    return fmt::format("it requires {} ({})", rule.text(), family->require_places[i]);
   }
   return {};
 }

@@ -60,8 +60,8 @@ struct Family {
   Lets lets;
   std::map<std::string, Point> presets;
   Recipe recipe;
-  std::vector<int> require_lines;           // where each of the recipe's requirements is in the manifest
-  std::vector<std::pair<Expr, int>> offer;  // what a variant must meet to be worth trying, with its line
+  std::vector<std::string> require_places;          // FILE:LINE of each of the recipe's requirements
+  std::vector<std::pair<Expr, std::string>> offer;  // what makes a variant worth trying, with its place
 
   std::size_t first_axis_slot() const { return op->dims.size() + kLimitNames.size(); }
   bool runs_on(const Target& target) const;

@@ -35,11 +35,9 @@ Space::Space(const Family& family, const Target& target, ShapeView shape, const 
     while (depth > 0 && !condition.uses(known.size() + depth - 1)) --depth;
     if (condition.constant().value_or(0) == 0) rules_[depth].push_back({condition, place});
   };
-  for (std::size_t i = 0; i < family.recipe.require.size(); ++i) {
-    add(family.recipe.require[i], fmt::format("{}:{}", family.manifest.string(), family.require_lines[i]));
-  }
-  for (const auto& [rule, line] : family.offer)
-    add(rule, fmt::format("{}:{}", family.manifest.string(), line));
+  for (std::size_t i = 0; i < family.recipe.require.size(); ++i)
+    add(family.recipe.require[i], family.require_places[i]);
+  for (const auto& [rule, place] : family.offer) add(rule, place);
   add(where, "--where");
 }
 

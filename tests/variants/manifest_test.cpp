@@ -89,6 +89,37 @@ class Manifests : public Sandbox {
   }
 };
 
+TEST_F(Manifests, AFamilyBuildsOnItsBase) {
+  write("shared/tiled.cu", "");
+  write("shared/base.toml", kFamily + "[lists]\nDATA = ['x', 'y']\n");
+  edit("shared/base.toml", R"("x", "y")", R"("*DATA")");
+  write("k/family.toml", R"(base = "../shared/base.toml"
+name = "derived"
+require = "MODE == 'safe'"
+[axes]
+UNROLL = [1, 2]
+THREADS = [96]
+[presets.plain]
+ROWS = 16
+[lists]
+DATA = ["y", "x", 7]
+)");
+  EXPECT_THAT(names({2, 8}), ElementsAre("derived:UNROLL=1,ROWS=1,MODE=safe,THREADS=96",
+                                         "derived:UNROLL=2,ROWS=1,MODE=safe,THREADS=96"));
+  const Registry registry({"k"});
+  const Family& family = registry.family("derived");
+  EXPECT_EQ(family.source, std::filesystem::canonical("shared/tiled.cu"));
+  EXPECT_EQ(registry.variant("derived:plain").params(), "UNROLL=1,ROWS=16,MODE=safe,THREADS=96");
+  EXPECT_EQ(family.recipe.steps[0].args.size(), 5U);
+  EXPECT_THAT(family.require_places, testing::IsSupersetOf({testing::EndsWith("/shared/base.toml:6"),
+                                                            testing::EndsWith("/k/family.toml:3")}));
+
+  edit("shared/base.toml", "*DATA", "*DATE");
+  EXPECT_THAT(complaint(), HasSubstr("/shared/base.toml:22: 'step.args': there is no [lists] name 'DATE'"));
+  edit("shared/base.toml", "name =", "base = 'base.toml'\nname =");
+  EXPECT_THAT(complaint(), HasSubstr("/shared/base.toml:1: 'base': more than 4 bases, or a loop"));
+}
+
 TEST_F(Manifests, EachMistakeNamesItsFileLineAndKey) {
   struct Mistake {
     std::string right, wrong, place, cause;

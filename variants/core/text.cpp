@@ -30,9 +30,13 @@ std::optional<std::int64_t> parse_integer(std::string_view text, int base) noexc
 }
 
 bool is_identifier(std::string_view text) noexcept {
-  return !text.empty() && std::isdigit(static_cast<unsigned char>(text.front())) == 0 &&
-         std::ranges::all_of(text,
-                             [](unsigned char c) { return c < 128 && (std::isalnum(c) != 0 || c == '_'); });
+  return !text.empty() && std::isdigit(static_cast<unsigned char>(text.front())) == 0 && made_of(text, "_");
+}
+
+bool made_of(std::string_view text, std::string_view others) noexcept {
+  return std::ranges::all_of(text, [&](unsigned char c) {
+    return c < 128 && (std::isalnum(c) != 0 || others.find(static_cast<char>(c)) != std::string_view::npos);
+  });
 }
 
 std::string quote(std::string_view text) {

@@ -18,6 +18,9 @@ std::optional<std::int64_t> parse_integer(std::string_view text, int base = 10) 
 
 bool is_identifier(std::string_view text) noexcept;
 
+/// Whether every character is a letter, a digit or among `others`.
+bool made_of(std::string_view text, std::string_view others) noexcept;
+
 /// Someone's text for a one-line message: in quotes, without control characters, and cut if it is long.
 std::string quote(std::string_view text);
 

@@ -13,12 +13,7 @@ namespace tilebook {
 namespace {
 
 constexpr std::size_t kMaxAxes = 64;
-
-bool made_of(std::string_view text, std::string_view others) {
-  return !text.empty() && std::ranges::all_of(text, [&](unsigned char c) {
-    return std::isalnum(c) != 0 || others.find(static_cast<char>(c)) != std::string_view::npos;
-  });
-}
+constexpr int kMaxBases = 4;
 
 bool looks_like_a_type(const std::string& name) {
   constexpr std::string_view kTypes[] = {"bool",  "char",   "short", "int",    "long",   "unsigned",
@@ -33,7 +28,7 @@ std::string value_text(const Field& value) {
   if (value.type() == Field::Type::integer) return std::to_string(value.integer());
   if (value.type() != Field::Type::text) value.fail("an axis holds integers, booleans or names");
   const std::string& name = value.text();
-  if (!made_of(name, "_: <>") || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ||
+  if (name.empty() || !made_of(name, "_: <>") || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ||
       trim(name) != name) {
     value.fail(quote(name) + " is neither an identifier nor a type's name; write numbers without quotes");
   }
@@ -125,18 +120,18 @@ class FamilyReader {
     table.blame([&] { family_.presets[table.key()] = parse_params(family_, join(settings, ",")); });
   }
 
-  void require(const Expr& rule, int line) {
+  void require(const Expr& rule, const Field& source) {
     family_.recipe.require.push_back(rule);
-    family_.require_lines.push_back(line);
+    family_.require_places.push_back(source.where());
   }
 
   void read_recipe() {
     Recipe& recipe = family_.recipe;
-    for (const Expr& rule : op_.require) require(rule, top_["op"].line());
-    for (const Expr& rule : family_.layout->packer.recipe.require) require(rule, top_["layout"].line());
-    for (const Field& rule : top_["require"].items()) require(rule.expr(scope_), rule.line());
+    for (const Expr& rule : op_.require) require(rule, top_["op"]);
+    for (const Expr& rule : family_.layout->packer.recipe.require) require(rule, top_["layout"]);
+    for (const Field& rule : top_["require"].items()) require(rule.expr(scope_), rule);
     for (const Field& rule : top_["offer"].items())
-      family_.offer.emplace_back(rule.expr(scope_), rule.line());
+      family_.offer.emplace_back(rule.expr(scope_), rule.where());
     for (const Field& table : top_["workspace"].items()) {
       table.allow({"name", "dtype", "shape"});
       Buffer workspace = read_buffer(table, scope_, recipe.buffers);
@@ -162,7 +157,7 @@ class FamilyReader {
       if (!table[key]) return;
       const std::string text =
           table["when"] ? fmt::format("not ({}) or {}", step.when.text(), condition) : condition;
-      require(Expr::parse(text, scope_), table[key].line());
+      require(Expr::parse(text, scope_), table[key]);
     };
     const auto product = [](const std::array<Expr, 3>& extents) {
       std::vector<std::string> factors;
@@ -208,12 +203,14 @@ class FamilyReader {
     }
     for (const Field& folder : top_["include"].items()) family_.include.push_back(folder.path());
     for (const Field& library : top_["libraries"].items()) {
-      if (!made_of(library.text(), "_+-.:")) library.fail("is a library's name as -l takes it");
+      if (library.text().empty() || !made_of(library.text(), "_+-.:"))
+        library.fail("is a library's name as -l takes it");
       family_.libraries.push_back(library.text());
     }
     const std::vector<std::string_view> dims(op_.dims.begin(), op_.dims.end());
     for (const Field& dim : top_["specialize"].items()) family_.specialize.push_back(dim.one_of(dims));
     for (const Field& name : top_["constants"].items()) {
+      if (std::ranges::count(family_.axes, name.text(), &Axis::name) != 0) continue;  // it was a base's let
       if (!family_.lets.contains(name.text())) name.fail("there is no [let] name " + quote(name.text()));
       check_compile_time(name, family_.lets.at(name.text()));
       family_.constants.push_back(name.text());
@@ -238,16 +235,28 @@ class FamilyReader {
   const Expr::Scope scope_ = [this](std::string_view name) { return family_.lookup(name); };
 };
 
+Field load_with_base(const std::filesystem::path& file, int depth = 0) {
+  Field top = Field::load(file);
+  check_format(top);
+  top.allow({"format",      "name",       "description", "op",       "backend",    "arch",
+             "role",        "layout",     "tolerance",   "source",   "include",    "options",
+             "host_source", "libraries",  "require",     "offer",    "specialize", "runtime",
+             "constants",   "types",      "axes",        "let",      "lists",      "presets",
+             "workspace",   "tensor_map", "step",        "compiler", "base"});
+  const Field link = top["base"];
+  if (!link) return top;
+  if (depth == kMaxBases) link.fail(fmt::format("more than {} bases, or a loop of them", kMaxBases));
+  Field base = load_with_base(link.path(), depth + 1);
+  for (const Field& axis : top["axes"].entries()) base.erase("let", axis.key());
+  base.overlay(top, {"require", "offer"});
+  return base;
+}
+
 }  // namespace
 
 Family read_family(const std::filesystem::path& file,
                    const std::function<const Op&(std::string_view)>& find_op) {
-  const Field top = Field::load(file);
-  check_format(top);
-  top.allow({"format",  "name",      "description", "op",         "backend",   "arch",        "role",
-             "layout",  "tolerance", "source",      "include",    "options",   "host_source", "libraries",
-             "require", "offer",     "specialize",  "runtime",    "constants", "types",       "axes",
-             "let",     "presets",   "workspace",   "tensor_map", "step",      "compiler"});
+  const Field top = load_with_base(file);
   Family family{.name = top["name"].identifier(), .manifest = file};
   const std::string op = top["op"].text();
   top["op"].blame([&] { family.op = &find_op(op); });

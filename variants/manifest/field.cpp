@@ -61,7 +61,7 @@ Field Field::load(const std::filesystem::path& file) {
   const std::string text = read_text(file, 1 << 20);
   const std::vector<std::string_view> lines = split(text, '\n');
   Field top;
-  top.file_ = &file;
+  top.file_ = std::make_shared<std::filesystem::path>(file);
   for (std::size_t i = 0; i < lines.size(); ++i) {
     // toml++ recurses once for each part of a dotted key, without a limit.
     if (std::ranges::count(lines[i], '.') > 1000)
@@ -79,8 +79,35 @@ Field Field::load(const std::filesystem::path& file) {
   return top;
 }
 
+void Field::overlay(const Field& other, std::initializer_list<std::string_view> joined) {
+  file_ = other.file_;
+  line_ = other.line_;
+  for (const Field& value : other.entries()) {
+    const auto old = std::ranges::find(children_, value.key_, &Field::key_);
+    if (old == children_.end()) {
+      children_.push_back(value);
+    } else if (old->type_ == Type::table && value.type_ == Type::table) {
+      old->overlay(value);
+    } else if (std::ranges::find(joined, value.key_) != joined.end()) {
+      old->children_ = old->items();
+      old->type_ = Type::array;
+      std::ranges::copy(value.items(), std::back_inserter(old->children_));
+    } else {
+      *old = value;
+    }
+  }
+}
+
+void Field::erase(std::string_view table, std::string_view key) {
+  const auto found = std::ranges::find(children_, table, &Field::key_);
+  if (found != children_.end())
+    std::erase_if(found->children_, [&](const Field& child) { return child.key_ == key; });
+}
+
+std::string Field::where() const { return fmt::format("{}:{}", file_->string(), line_); }
+
 void Field::fail(std::string_view problem) const {
-  throw Error(fmt::format("{}:{}: {}: {}", file_->string(), line_, quote(place_), problem));
+  throw Error(fmt::format("{}: {}: {}", where(), quote(place_), problem));
 }
 
 void Field::blame(const std::function<void()>& action) const {

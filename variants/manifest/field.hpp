@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <initializer_list>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -18,12 +19,19 @@ class Field {
  public:
   enum class Type { missing, boolean, integer, real, text, array, table, other };
 
-  /// Parses a TOML file into its top table. Fields refer to `file`.
+  /// Parses a TOML file into its top table.
   static Field load(const std::filesystem::path& file);
+
+  /// Lays another table over this one. Tables merge key by key, and new keys come last; arrays under the keys
+  /// in `joined` are joined; any other value is replaced. Every value keeps its own file and line.
+  void overlay(const Field& other, std::initializer_list<std::string_view> joined = {});
+
+  /// Takes a key out of this table's table `table`, if both are there.
+  void erase(std::string_view table, std::string_view key);
 
   explicit operator bool() const { return type_ != Type::missing; }
   Type type() const { return type_; }
-  int line() const { return line_; }
+  std::string where() const;  // FILE:LINE
   const std::string& key() const { return key_; }
 
   /// A table's value; a missing one fails only when it is read.
@@ -66,7 +74,7 @@ class Field {
   friend struct FieldBuilder;
   void expect(Type type, std::string_view what) const;
 
-  const std::filesystem::path* file_ = nullptr;
+  std::shared_ptr<const std::filesystem::path> file_;
   int line_ = 1;
   std::string key_;
   std::string place_;  // the key with those of its parents

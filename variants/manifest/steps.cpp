@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cctype>
 
 #include "variants/core/target.hpp"
 #include "variants/core/text.hpp"
@@ -14,7 +13,8 @@ namespace {
 
 class StepReader {
  public:
-  StepReader(const Expr::Scope& scope, Recipe& recipe) : scope_(scope), recipe_(recipe) {}
+  StepReader(const Field& lists, const Expr::Scope& scope, Recipe& recipe)
+      : lists_(lists.entries()), scope_(scope), recipe_(recipe) {}
 
   void read_map(const Field& table) {
     table.allow({"name", "tensor", "dtype", "shape", "strides", "box", "swizzle", "l2_promotion"});
@@ -86,10 +86,6 @@ class StepReader {
   static std::string function(const Field& field) {
     const std::string& name = field.text();
     const std::size_t open = std::min(name.find('<'), name.size());
-    const auto made_of = [](std::string_view text, std::string_view others) {
-      return std::ranges::all_of(
-          text, [&](unsigned char c) { return std::isalnum(c) != 0 || others.find(c) != std::string::npos; });
-    };
     if (open == 0 || !made_of(name.substr(0, open), "_:") || !made_of(name.substr(open), "_:<>, +-*") ||
         std::ranges::count(name, '<') != std::ranges::count(name, '>') ||
         (open < name.size() && name.back() != '>')) {
@@ -118,9 +114,20 @@ class StepReader {
     step.block[0] = Expr::parse("256 if gpu else 1", scope);
   }
 
+  // "*NAME" stands for the items of a list.
+  std::vector<Field> spliced(const Field& item) const {
+    if (item.type() != Field::Type::text || !item.text().starts_with('*')) return {item};
+    const std::string name = item.text().substr(1);
+    const auto list = std::ranges::find(lists_, name, &Field::key);
+    if (list == lists_.end()) item.fail("there is no [lists] name " + quote(name));
+    return list->items();
+  }
+
   std::vector<Arg> args(const Field& list) const {
     std::vector<Arg> parsed;
-    for (const Field& item : list.items()) parsed.push_back(arg(item));
+    for (const Field& item : list.items()) {
+      for (const Field& each : spliced(item)) parsed.push_back(arg(each));
+    }
     if (parsed.size() > kMaxArgs) list.fail(fmt::format("more than {} arguments", kMaxArgs));
     return parsed;
   }
@@ -147,6 +154,7 @@ class StepReader {
     return {Arg::Kind::integer, type, field["value"].expr(scope_)};
   }
 
+  std::vector<Field> lists_;
   const Expr::Scope& scope_;
   Recipe& recipe_;
   std::vector<std::string> map_names_;
@@ -155,7 +163,7 @@ class StepReader {
 }  // namespace
 
 void read_steps(const Field& parent, const Expr::Scope& scope, Recipe& recipe) {
-  StepReader reader(scope, recipe);
+  StepReader reader(parent["lists"], scope, recipe);
   for (const Field& table : parent["tensor_map"].items()) reader.read_map(table);
   for (const Field& table : parent["step"].items()) reader.read_step(table);
   if (recipe.steps.empty()) parent["step"].fail("is missing: there must be a step to run");
