@@ -1,4 +1,4 @@
-// The number formats and both ops' references, against their definitions written out the slow way.
+// The number formats and the ops' references, against their definitions written out the slow way.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -161,6 +161,33 @@ TEST_F(References, TheDualGemmGatesOneProductByTheOther) {
     wanted[i] = x / (1 + std::exp(-x)) * dot(a, i / kN, b2, i % kN, kK);
   }
   expect_output("nvfp4_dual_gemm", "67x128x512", kF16, wanted);
+}
+
+TEST_F(References, TheLinearOpsScaleEachRowAndAddItsBias) {
+  constexpr int kM = 67, kN = 80, kK = 192;
+  const auto save = [](const std::string& name, const auto& values) {
+    write("in/" + name + ".bin",
+          {reinterpret_cast<const char*>(values.data()), values.size() * sizeof values[0]});
+  };
+  std::vector<u16> bits(kM * kK);
+  Matrix a(bits.size());
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    bits[i] = 0x3C00 + random_() % 0x800 + random_() % 2 * 0x8000;
+    a[i] = (bits[i] < 0x8000 ? 1 : -1) * kBf16[bits[i] & 0x7FFF];
+  }
+  std::vector<float> row_scale(kN), bias(kN);
+  std::uniform_real_distribution<float> any(-3, 3);
+  for (int n = 0; n < kN; ++n) std::tie(row_scale[n], bias[n]) = std::pair{any(random_), any(random_)};
+  save("a", bits);
+  save("row_scale", row_scale);
+  save("bias", bias);
+  for (const auto& [op, group] : {std::pair{"mxfp4_linear", 32}, std::pair{"nvfp4_linear", 16}}) {
+    const Matrix b = operand("b", kN * kK, group);
+    Matrix wanted(kM * kN);
+    for (int i = 0; i < kM * kN; ++i)
+      wanted[i] = row_scale[i % kN] * dot(a, i / kN, b, i % kN, kK) + bias[i % kN];
+    expect_output(op, "67x80x192", kBf16, wanted);
+  }
 }
 
 TEST_F(References, CompileForCudaWithNoGpu) {

@@ -65,6 +65,8 @@ uint2 ld_stream_v2(const void* source, u64 policy) { return load<uint2>(TB_CALLE
 u32 ld_stream(const void* source, u64 policy) { return load<u32>(TB_CALLER(), source, policy); }
 uint4 ld_cg_v4(const void* source) { return load<uint4>(TB_CALLER(), source, kEvictNormal); }
 
+void prefetch_l2(const void* source) { require_readable(TB_CALLER(), source, 1, 1); }
+
 void cp_async_16(u32 target, const void* source, u32 bytes) {
   Thread& thread = TB_CALLER();
   if (bytes > 16) fault("reserved value: cp.async reads {} bytes into 16", bytes);

@@ -49,6 +49,13 @@ TB_KERNEL(pack_mxfp4, const u8* b, const u8* scales, u8* units, int n, int k) {
   }
 }
 
+TB_KERNEL(pack_nvfp4, const u8* b, const u8* scales, u8* units, int n, int k) {
+  TB_FOR_EACH (item, i64{n} * k / 32) {
+    const i64 row = 2 * pair_of(item, k);
+    pack_lane<16>({{b, b}, {scales, scales}, {row, row + 1}}, units, item, k);
+  }
+}
+
 TB_KERNEL(pack_nvfp4_pair, const u8* b1, const u8* scales1, const u8* b2, const u8* scales2, u8* units, int n,
           int k) {
   TB_FOR_EACH (item, i64{n} * k / 16) {

@@ -25,6 +25,7 @@ struct Problem {
   int m, n, k;
 
   TB_FN int pairs() const { return n >> 1; }
+  TB_FN void expect_output(int /*pair*/) const {}
   TB_FN Output output(int token, int pair) const {
     return {reinterpret_cast<tilebook::u32*>(c) + tilebook::i64{token} * pairs() + pair,
             static_cast<tilebook::u32>(pairs())};

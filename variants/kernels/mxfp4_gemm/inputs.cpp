@@ -3,32 +3,13 @@
 // `normal` is the leaderboard's. `hard` has every code, the quantizer's ties and thresholds, blocks of zeros,
 // and scales from 2^-60 to 2^60. A block of K is scaled up in A by as much as it is scaled down in B, so that
 // every block shows in the result and fp32 sums are exact in any order.
-#include <tilebook/formats.hpp>
-#include <tilebook/random.hpp>
-
-using namespace tilebook;
+#include "../common/normal_inputs.hpp"
 
 namespace {
 
 TB_FN int shift_of(int seed, i64 group, int k) { return Random(seed, 0, group % (k / 32)).between(-60, 60); }
 
 }  // namespace
-
-TB_KERNEL(normal_activations, u16* a, int m, int k, int seed) {
-  TB_FOR_EACH (group, i64{m} * k / 32) {
-    Random random(seed, 1, group);
-    for (int i = 0; i < 32; ++i) a[32 * group + i] = float_to_bf16(random.normal());
-  }
-}
-
-TB_KERNEL(normal_weights, u8* b, u8* scales, int n, int k, int seed) {
-  TB_FOR_EACH (group, i64{n} * k / 32) {
-    Random random(seed, 2, group);
-    u16 values[32];
-    for (u16& value : values) value = float_to_bf16(random.normal());
-    scales[group] = mxfp4_quantize(values, b + 16 * group);
-  }
-}
 
 TB_KERNEL(hard_activations, u16* a, int m, int k, int seed) {
   TB_FOR_EACH (group, i64{m} * k / 32) {

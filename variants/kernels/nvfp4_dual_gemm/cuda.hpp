@@ -32,6 +32,7 @@ struct Problem {
   int m, n, k;
 
   TB_FN int pairs() const { return n; }
+  TB_FN void expect_output(int /*pair*/) const {}
   TB_FN Output output(int token, int pair) const {
     return {c + tilebook::i64{token} * n + pair, static_cast<tilebook::u32>(n)};
   }

@@ -27,6 +27,10 @@ TB_KERNEL(pack_mxfp4_panels, const u8* b, const u8* b_scale, u8* panels, int n, 
   TB_FOR_EACH (i, i64{n} * (k / 32)) pack_block<PanelUnit<32>>(b, b_scale, i, panels, i / (k / 32), k);
 }
 
+TB_KERNEL(pack_nvfp4_panels, const u8* b, const u8* b_scale, u8* panels, int n, int k) {
+  TB_FOR_EACH (i, i64{n} * (k / 16)) pack_block<PanelUnit<16>>(b, b_scale, i, panels, i / (k / 16), k);
+}
+
 // A panel is 16 rows of B1 and then the same 16 rows of B2, so that one thread has both sides of the gate.
 TB_KERNEL(pack_nvfp4_pair_panels, const u8* b1, const u8* b1_scale, const u8* b2, const u8* b2_scale,
           u8* panels, int n, int k) {

@@ -39,13 +39,12 @@ template <cudaDataType TYPE>
 class Matmul {
  public:
   // `rank` picks among the heuristic's algorithms; past the last one it picks that.
-  Matmul(int m, int n, int k, int rank, int workspace_bytes)
+  Matmul(int m, int n, int k, int rank, int workspace_bytes,
+         cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT)
       : a_(layout(k, m)), b_(layout(k, n)), c_(layout(n, m)), workspace_bytes_(workspace_bytes) {
     keep_library_loaded();
-    const cublasOperation_t transposed = CUBLAS_OP_T;
-    check(cublasLtMatmulDescSetAttribute(product_.get(), CUBLASLT_MATMUL_DESC_TRANSA, &transposed,
-                                         sizeof transposed),
-          "transposing B");
+    set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T, "transposing B");
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue, "choosing the epilogue");
     const auto wishes = make(cublasLtMatmulPreferenceCreate, cublasLtMatmulPreferenceDestroy);
     const uint32_t in_fp32 = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
     check(cublasLtMatmulPreferenceSetAttribute(wishes.get(), CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
@@ -72,6 +71,12 @@ class Matmul {
         "cublasLtMatmul");
   }
 
+ protected:
+  template <class Value>
+  void set(cublasLtMatmulDescAttributes_t attribute, Value value, const char* action) {
+    check(cublasLtMatmulDescSetAttribute(product_.get(), attribute, &value, sizeof value), action);
+  }
+
  private:
   static Owned<cublasLtMatrixLayout_t> layout(int rows, int columns) {
     return make(cublasLtMatrixLayoutCreate, cublasLtMatrixLayoutDestroy, TYPE, rows, columns, rows);
@@ -83,4 +88,16 @@ class Matmul {
   Owned<cublasLtMatrixLayout_t> a_, b_, c_;
   uint64_t workspace_bytes_;
   cublasLtMatmulAlgo_t algorithm_{};
+};
+
+// In bf16, with a value added to each column of C.
+class BiasedMatmul : Matmul<CUDA_R_16BF> {
+ public:
+  BiasedMatmul(int m, int n, int k, int rank, int workspace_bytes)
+      : Matmul(m, n, k, rank, workspace_bytes, CUBLASLT_EPILOGUE_BIAS) {}
+
+  void run(void* stream, const void* a, const void* b, const void* bias, void* c, void* workspace) {
+    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias, "giving the bias");
+    Matmul::run(stream, a, b, c, workspace);
+  }
 };

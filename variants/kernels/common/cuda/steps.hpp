@@ -5,6 +5,7 @@
 //   Weights, Activations    types from weights.hpp and activations.hpp
 //   activations, m, k       the left operand and its size
 //   pairs()                 the number of pairs of weight rows
+//   expect_output(pair)     prefetches what `output` will read for that pair and the three after it
 //   output(token, pair)     an object whose store(i, x, y) takes the two sums of that pair at token + i
 #pragma once
 
@@ -67,9 +68,12 @@ class TileSums {
     }
   }
 
+  // By every warp that will add, as it starts on a tile.
   TB_FN void at(int first_slab, int first_token) {
     first_slab_ = first_slab;
     first_token_ = first_token;
+    const int pair = 8 * first_slab + 4 * static_cast<int>(threadIdx.x);
+    if (threadIdx.x < 2 * SLABS && pair < problem_.pairs()) problem_.expect_output(pair);
   }
 
   // `count` fragments of one slab, from `token_tile` on; sums[4 i] starts the i-th. After the cluster's

@@ -3,13 +3,16 @@
 // The operands are swapped: weights are unpacked in registers into the instruction's 64 rows, and the tokens,
 // in shared memory, are its columns. A block's warps have these roles, in this order:
 //
-//   WARPGROUPS x 4   unpack and multiply, then store
-//   QUANTIZERS x 4   round the activations in place after they land, if no earlier step has
-//   1                loads weights
-//   1                loads activations, so that it alone waits for an earlier step
+//   TEAMS x WARPGROUPS x 4   unpack and multiply, then store; each team takes its share of every stage's K
+//   QUANTIZERS x 4           round the activations in place after they land, if no earlier step has
+//   1                        loads weights
+//   1                        loads activations, so that it alone waits for an earlier step
+//
+// One warpgroup hardly overlaps its unpacking with its own matrix steps. Teams put several to work on a tile
+// that has too few rows to share out.
 //
 // The blocks of a cluster either split K, or share their tokens and take turns to load them for all. Without
-// a split, a block goes on to further tiles, and loads the next one while it stores the last.
+// a split or teams, a block goes on to further tiles, and loads the next one while it stores the last.
 #include <tilebook/ptx/tma.hpp>
 #include <tilebook/ptx/wgmma.hpp>
 
@@ -24,7 +27,9 @@ using Weights = Problem::Weights;
 
 constexpr int kSlabs = TILE_N / 64 / WARPGROUPS;  // for each warp
 constexpr int kUnits = TILE_K / 64;               // in a stage
-constexpr int kMathWarps = 4 * WARPGROUPS;
+constexpr int kTeamUnits = kUnits / TEAMS;
+constexpr int kTeamWarps = 4 * WARPGROUPS;
+constexpr int kMathWarps = TEAMS * kTeamWarps;
 constexpr int kWeightWarp = kMathWarps + 4 * QUANTIZERS;
 constexpr int kTokenBytes = kUnits * TILE_M * 128;
 constexpr int kSlabBytes = kUnits * Weights::kUnitBytes;
@@ -33,6 +38,7 @@ constexpr int kWeightBytes = TILE_N / 16 * kSlabBytes;
 // the model.
 static_assert(GROUP == 1 || GROUP == 2);
 static_assert(MULTICAST == 1 || SPLIT_K == 1);
+static_assert(kUnits % TEAMS == 0 && (TEAMS == 1 || kSlabs == 1));
 
 using Sums = TileSums<TILE_N / 16, TILE_M / 8, SPLIT_K, IN_CLUSTER != 0>;
 static_assert(kTokenBytes + kWeightBytes + 32 == STAGE_BYTES && Sums::kSharedBytes == INBOX_BYTES);
@@ -81,16 +87,19 @@ class Ring {
   u32 parity_ = 0;
 };
 
-// A block's tiles, and its steps along K. Tiles are numbered along the weights first.
+// A block's tiles, and its steps along K. Tiles are numbered along the weights first. Large ones go in bands
+// of several tiles of tokens, so that blocks which run together share weights as well as tokens in L2.
 struct Work {
+  static constexpr u32 kBand = TILE_M * TILE_N >= 24576 ? 4 : 1;
+
   u32 row_tiles;
-  u32 tiles;
+  u32 token_tiles;
   int first_step;
   int last_step;
 
   TB_FN explicit Work(const Problem& problem)
       : row_tiles(ceil_div<u32>(problem.pairs(), TILE_N / 2 * MULTICAST) * MULTICAST),
-        tiles(row_tiles * ceil_div<u32>(problem.m, TILE_M)) {
+        token_tiles(ceil_div<u32>(problem.m, TILE_M)) {
     const u32 steps = ceil_div<u32>(problem.k, TILE_K);
     first_step = steps * (blockIdx.x % SPLIT_K) / SPLIT_K;
     last_step = steps * (blockIdx.x % SPLIT_K + 1) / SPLIT_K;
@@ -101,9 +110,16 @@ struct Work {
   TB_FN void for_each_tile(const Visit& visit) const {
     u32 tile = blockIdx.x / SPLIT_K;
     do {
-      visit(static_cast<int>(tile % row_tiles) * (TILE_N / 16), static_cast<int>(tile / row_tiles) * TILE_M);
+      u32 token = tile / (kBand * row_tiles) * kBand;
+      u32 row = tile % (kBand * row_tiles);
+      if constexpr (kBand > 1) {
+        const u32 height = smaller(kBand, token_tiles - token);
+        token += row / MULTICAST % height;
+        row = row / MULTICAST / height * MULTICAST + row % MULTICAST;
+      }
+      visit(static_cast<int>(row) * (TILE_N / 16), static_cast<int>(token) * TILE_M);
       tile += gridDim.x;
-    } while (SPLIT_K == 1 && tile < tiles);
+    } while (SPLIT_K == 1 && TEAMS == 1 && tile < row_tiles * token_tiles);
   }
 };
 
@@ -140,26 +156,21 @@ TB_FN void load_tokens(const Work& work, Ring ring, const TensorMap* map) {
   });
 }
 
-// A thread takes whole blocks of 32. Neighbours take neighbouring tokens, which the swizzle puts in different
-// banks.
+// The swizzle keeps each block of 32 in four neighbouring chunks, so threads take the chunks as they lie.
 TB_FN void quantize_tokens(const Work& work, Ring ring, u32 thread) {
-  constexpr int kBlocks = TILE_M * TILE_K / 32;
-  static_assert(kBlocks % 32 == 0, "warps round together");
+  constexpr int kThreads = 128 * larger(QUANTIZERS, 1);
+  constexpr int kChunks = QUANTIZERS > 0 ? kTokenBytes / 16 / kThreads : 1;
   work.for_each_tile([&](int /*first_slab*/, int /*first_token*/) {
     for (int step = work.first_step; step < work.last_step; ++step, ring.advance()) {
       ring.wait_until(ring.landed());
-      TB_NO_UNROLL
-      for (u32 block = thread; block < kBlocks; block += 128 * QUANTIZERS) {
-        const u32 token = block % TILE_M;
-        const u32 column = block / TILE_M;
-        uint4* const row = reinterpret_cast<uint4*>(ring.tokens() + (column / 2 * TILE_M + token) * 128);
-        u32 pairs[1][16];
-        TB_UNROLL
-        for (int i = 0; i < 4; ++i) to_pairs(row[(column % 2 * 4 + i) ^ (token % 8)], &pairs[0][4 * i]);
-        round_to_mxfp4(pairs, {largest_of(pairs[0])});
-        TB_UNROLL
-        for (int i = 0; i < 4; ++i) row[(column % 2 * 4 + i) ^ (token % 8)] = to_chunk(&pairs[0][4 * i]);
-      }
+      uint4* const mine = reinterpret_cast<uint4*>(ring.tokens()) + thread;
+      uint4 chunks[kChunks];
+      TB_UNROLL
+      for (int i = 0; i < kChunks; ++i) chunks[i] = mine[i * kThreads];
+      u32 pairs[kChunks][4];
+      QuantizedActivations::convert(chunks, pairs);
+      TB_UNROLL
+      for (int i = 0; i < kChunks; ++i) mine[i * kThreads] = to_chunk(pairs[i]);
       ptx::fence_proxy_async();
       __syncwarp();
       if (thread % 32 == 0) ptx::mbarrier_arrive(ring.full());
@@ -184,6 +195,8 @@ TB_FN void pin_all(float (&sums)[kSlabs][TILE_M / 2]) {
   TB_UNROLL
   for (int i = 0; i < kSlabs * TILE_M / 2; ++i) ptx::pin(sums[i / (TILE_M / 2)][i % (TILE_M / 2)]);
 }
+
+TB_FN int first_slab_of(int warp) { return (TEAMS == 1 ? warp : warp % kTeamWarps) * kSlabs; }
 
 // Issues GROUP matrix steps of a unit, from `first` on, as one group.
 TB_FN void multiply_group(const uint4 (&codes)[kSlabs], const Weights::Scales (&scales)[kSlabs], int first,
@@ -211,12 +224,14 @@ TB_FN void multiply_tile(const Work& work, Ring& ring, int warp, int lane,
                          float (&sums)[kSlabs][TILE_M / 2]) {
   constexpr int kInFlight = GROUP == 1 ? 2 : 1;
   Operands operands[kSlabs];
+  const int first_unit = warp / kTeamWarps % TEAMS * kTeamUnits;
   u32 in_use = 0;  // the barrier of the stage that the instructions in flight read
   pin_all(sums);
   for (int step = work.first_step; step < work.last_step; ++step, ring.advance()) {
     ring.wait_until(ring.full());
-    const u8* const slabs = ring.weights() + warp * kSlabs * kSlabBytes;
-    const u64 tokens = descriptor_of(ring.tokens());
+    const u8* const slabs =
+        ring.weights() + first_slab_of(warp) * kSlabBytes + first_unit * Weights::kUnitBytes;
+    const u64 tokens = descriptor_of(ring.tokens() + first_unit * TILE_M * 128);
     uint4 codes[2][kSlabs];
     Weights::Scales scales[2][kSlabs];
     const auto read = [&](int unit) {
@@ -230,8 +245,8 @@ TB_FN void multiply_tile(const Work& work, Ring& ring, int warp, int lane,
     };
     read(0);
     TB_UNROLL
-    for (int unit = 0; unit < kUnits; ++unit) {
-      if (unit + 1 < kUnits) read(unit + 1);
+    for (int unit = 0; unit < kTeamUnits; ++unit) {
+      if (unit + 1 < kTeamUnits) read(unit + 1);
       TB_UNROLL
       for (int first = 0; first < 4; first += GROUP) {
         multiply_group(codes[unit % 2], scales[unit % 2], first, tokens + unit * TILE_M * 8, operands, sums);
@@ -244,6 +259,40 @@ TB_FN void multiply_tile(const Work& work, Ring& ring, int warp, int lane,
   ptx::wgmma_wait<0>();
   pin_all(sums);
   if (in_use != 0) release(in_use, lane);
+}
+
+// Each team finishes a share of the tokens, and gets the others' sums for them through the ring's memory,
+// which is idle by now.
+TB_FN void hand_over(const Sums& tile, int warp, int lane, float (&sums)[TILE_M / 2]) {
+  constexpr int kTiles = TILE_M / 8;
+  constexpr int kShare = ceil_div(kTiles, TEAMS);
+  const int team = warp / kTeamWarps;
+  const auto place = [&](int from, int token_tile) {
+    const int index = (from * kTeamWarps + warp % kTeamWarps) * kTiles + token_tile;
+    return reinterpret_cast<Fragment*>(shared_memory()) + 32 * index + lane;
+  };
+  ptx::bar_sync(1, 32 * kMathWarps);
+  TB_UNROLL
+  for (int i = 0; i < kTiles; ++i) {
+    if (i / kShare != team) *place(team, i) = fragment_at(sums + 4 * i);
+  }
+  ptx::bar_sync(1, 32 * kMathWarps);
+  TB_UNROLL
+  for (int owner = 0; owner < kTiles / kShare; ++owner) {
+    if (owner != team) continue;
+    TB_UNROLL
+    for (int i = owner * kShare; i < (owner + 1) * kShare; ++i) {
+      TB_UNROLL
+      for (int other = 1; other < TEAMS; ++other) {
+        const Fragment part = *place((owner + other) % TEAMS, i);
+        sums[4 * i] += part.x;
+        sums[4 * i + 1] += part.y;
+        sums[4 * i + 2] += part.z;
+        sums[4 * i + 3] += part.w;
+      }
+    }
+    tile.add(first_slab_of(warp), owner * kShare, sums + 4 * owner * kShare, kShare);
+  }
 }
 
 }  // namespace
@@ -285,10 +334,14 @@ extern "C" __global__ __launch_bounds__(THREADS,
   if constexpr (MULTICAST > 1 || Sums::kPushes) ptx::cluster_wait();
   work.for_each_tile([&](int first_slab, int first_token) {
     float sums[kSlabs][TILE_M / 2] = {};
-    multiply_tile(work, ring, warp, lane, sums);
     tile.at(first_slab, first_token);
-    TB_UNROLL
-    for (int slab = 0; slab < kSlabs; ++slab) tile.add(warp * kSlabs + slab, 0, sums[slab], TILE_M / 8);
+    multiply_tile(work, ring, warp, lane, sums);
+    if constexpr (TEAMS > 1) {
+      hand_over(tile, warp, lane, sums[0]);
+    } else {
+      TB_UNROLL
+      for (int slab = 0; slab < kSlabs; ++slab) tile.add(warp * kSlabs + slab, 0, sums[slab], TILE_M / 8);
+    }
     tile.finish(warp, kMathWarps);
   });
   // The other blocks may still be releasing stages on this one's barriers.

@@ -45,6 +45,8 @@ TB_FN uint4 ld_cg_v4(const void* source) {
   return v;
 }
 
+TB_FN void prefetch_l2(const void* source) { asm volatile("prefetch.global.L2 [%0];" ::"l"(source)); }
+
 // Copies `bytes` (0 or 16) and fills the rest of 16 with zeros.
 TB_FN void cp_async_16(u32 target, const void* source, u32 bytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(bytes)

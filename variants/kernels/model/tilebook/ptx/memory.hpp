@@ -12,6 +12,7 @@ TB_ENGINE uint4 ld_stream_v4(const void* source, u64 policy);
 TB_ENGINE uint2 ld_stream_v2(const void* source, u64 policy);
 TB_ENGINE u32 ld_stream(const void* source, u64 policy);
 TB_ENGINE uint4 ld_cg_v4(const void* source);
+TB_ENGINE void prefetch_l2(const void* source);
 TB_ENGINE void cp_async_16(u32 target, const void* source, u32 bytes);
 TB_ENGINE void cp_async_commit();
 TB_ENGINE void cp_async_wait_group(int pending);
