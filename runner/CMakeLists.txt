@@ -1,2 +1,3 @@
-tilebook_library(runner FOLDERS process compile measure PUBLIC tilebook::db tilebook::launch PRIVATE benchmark::benchmark)
+tilebook_library(runner FOLDERS process compile measure PUBLIC tilebook::db tilebook::launch
+                 PRIVATE benchmark::benchmark nlohmann_json::nlohmann_json)
 tilebook_use_cuda_headers(tilebook_runner)

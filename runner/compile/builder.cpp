@@ -17,7 +17,7 @@ constexpr std::size_t kLongestLog = 4000;
 std::string compiler_for(const Target& target) {
   if (target.backend == "cpu") return "host";
   if (target.model) return "model";
-  return target.backend == "cuda" ? "nvrtc" : target.backend;
+  return target.backend == "cuda" ? "nvrtc" : "clang";
 }
 
 // The log from its first error on.

@@ -46,12 +46,15 @@ struct Compiler {
   Binary (*compile)(const CompileJob& job);
 };
 
-/// "host", "nvrtc", "nvcc" or "model".
+/// "host", "nvrtc", "nvcc", "hiprtc", "hipcc", "clang" (for HIP) or "model".
 Compiler find_compiler(std::string_view name);
 
 Compiler host_compiler();
 Compiler nvrtc_compiler();
 Compiler nvcc_compiler();
+Compiler hiprtc_compiler();
+Compiler hipcc_compiler();
+Compiler clang_compiler();
 Compiler model_compiler();
 
 /// $TILEBOOK_CLANG, or else the newest clang++ on the PATH.

@@ -3,11 +3,13 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <set>
 
 #include "runner/compile/cache.hpp"
 #include "runner/process/system.hpp"
 #include "variants/core/text.hpp"
 #include "variants/files.hpp"
+#include "variants/hash.hpp"
 
 namespace tilebook {
 
@@ -21,6 +23,16 @@ std::string program_version(const std::string& program) {
     }
   }
   return program;
+}
+
+std::string dialect_hash(std::span<const char* const> flags, const std::filesystem::path& headers) {
+  namespace fs = std::filesystem;
+  std::string hash;
+  for (const char* flag : flags) hash += flag;
+  for (const fs::path& path : std::set<fs::path>(fs::recursive_directory_iterator(headers), {})) {
+    if (fs::is_regular_file(path)) hash = hash_of({hash, read_file(path)});
+  }
+  return hash.substr(0, 8);
 }
 
 Binary compile_with(std::vector<std::string> command, const CompileJob& job, const std::string& extension,

@@ -1,6 +1,7 @@
 // Compilers that are programs of their own.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,9 @@ namespace tilebook {
 
 /// The line of `program --version` that holds its version.
 std::string program_version(const std::string& program);
+
+/// A short hash of the options and the folder of headers that a compiler gives every source.
+std::string dialect_hash(std::span<const char* const> flags, const std::filesystem::path& headers);
 
 /// Runs `command`, then the job's include folders, its text as a file with this extension, `-o FILE` and
 /// `after`. The binary's symbols are the job's entries as they are.

@@ -1,73 +1,48 @@
-// GPU compilers that are programs of their own, for the families that ask for them.
+// GPU compilers that are programs of their own.
 //
 // Unlike NVRTC, they do not tell the symbol of `gemm<TILE, 4>`. So each kernel is made the template argument
-// of an empty marker kernel, which instantiates it, and whose demangled name then spells out the kernel's
-// own.
-#include <cxxabi.h>
-#include <elf.h>
+// of an empty marker kernel, which instantiates it, and whose symbol then spells out the kernel's own.
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
+#include <cctype>
 #include <filesystem>
-#include <memory>
+#include <tuple>
 
+#include "runner/compile/code_object.hpp"
 #include "runner/compile/external.hpp"
+#include "variants/registry.hpp"
 
 namespace tilebook {
 namespace {
 
-template <class Record>
-Record read_record(const std::string& elf, std::size_t offset) {
-  if (offset > elf.size() || elf.size() - offset < sizeof(Record))
-    throw Error("the compiler wrote a damaged binary");
-  Record record{};
-  std::memcpy(&record, elf.data() + offset, sizeof record);
-  return record;
-}
-
-std::vector<std::string> function_symbols(const std::string& elf) {
-  if (!elf.starts_with(ELFMAG)) throw Error("the compiler wrote no ELF binary");
-  const auto file = read_record<Elf64_Ehdr>(elf, 0);
-  const auto section = [&](std::size_t index) {
-    return read_record<Elf64_Shdr>(elf, file.e_shoff + index * file.e_shentsize);
-  };
-  std::vector<std::string> names;
-  for (std::size_t index = 0; index < file.e_shnum; ++index) {
-    const Elf64_Shdr table = section(index);
-    for (std::size_t at = 0; table.sh_type == SHT_SYMTAB && at < table.sh_size; at += sizeof(Elf64_Sym)) {
-      const auto symbol = read_record<Elf64_Sym>(elf, table.sh_offset + at);
-      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC)
-        names.emplace_back(&elf.at(section(table.sh_link).sh_offset + symbol.st_name));
-    }
+// A mangled name refers back to its earlier parts by numbers, which differ when it stands inside another.
+std::string without_numbers(std::string name) {
+  for (std::size_t at = name.find('S'); at != std::string::npos; at = name.find('S', at + 1)) {
+    if (at + 2 < name.size() && name[at + 2] == '_' &&
+        std::isalnum(static_cast<unsigned char>(name[at + 1])) != 0)
+      name.erase(at + 1, 1);
   }
-  return names;
+  return name;
 }
 
-std::string demangle(const std::string& symbol) {
-  const std::unique_ptr<char, decltype(&std::free)> name(
-      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), &std::free);
-  return name && symbol.starts_with("_Z") ? name.get() : symbol;
-}
-
-/// A marker spells its kernel `&(void name<4>(int))`, `&(name(int))` or `&name`.
+// The names stay mangled, because the C++ library cannot read those with newer types, such as __bf16.
 std::string symbol_of_entry(const std::vector<std::string>& symbols, std::size_t index) {
-  const std::string start = fmt::format("void tb_marker<{}, &", index);
-  for (const std::string& marker : symbols) {
-    const std::string text = demangle(marker);
-    if (!text.starts_with(start)) continue;
-    std::string wanted = text.substr(start.size(), text.rfind('>') - start.size());
-    if (wanted.starts_with('(') && wanted.ends_with(')')) wanted = wanted.substr(1, wanted.size() - 2);
-    const auto find = [&](const auto& matches) { return std::ranges::find_if(symbols, matches, demangle); };
-    auto found =
-        find([&](const std::string& name) { return name == wanted || name.starts_with(wanted + "("); });
-    const std::string path =
-        "::" + wanted.substr(0, wanted.find('('));  // extern "C" keeps only the last part of it
-    if (found == symbols.end())
-      found = find([&](const std::string& name) { return path.ends_with("::" + name); });
-    if (found != symbols.end()) return *found;
+  const auto marker = std::ranges::find_if(symbols, [&](const std::string& symbol) {
+    return symbol.starts_with(fmt::format("_Z9tb_markerILi{}E", index));
+  });
+  if (marker == symbols.end()) return "";
+  const std::string argument = without_numbers(*marker);
+  std::string unmangled;
+  std::size_t last = 0;
+  for (const std::string& symbol : symbols) {
+    if (symbol.starts_with("_Z") && argument.ends_with("L" + without_numbers(symbol) + "EEEvv"))
+      return symbol;
+    // extern "C" keeps only the last part of a name.
+    const std::size_t at = argument.rfind(std::to_string(symbol.size()) + without_numbers(symbol));
+    if (at != std::string::npos && at > last) std::tie(unmangled, last) = std::pair(symbol, at);
   }
-  return "";
+  return unmangled;
 }
 
 Binary compile_kernels(std::vector<std::string> command, CompileJob job, const std::string& extension) {
@@ -96,7 +71,43 @@ std::string nvcc() {
   return !folders.empty() && std::filesystem::exists(folders[0] + "/nvcc") ? folders[0] + "/nvcc" : "nvcc";
 }
 
+// Code objects of version 5 load on more releases of ROCm than those of clang's default.
+constexpr const char* kClangFlags[] = {"-x",
+                                       "hip",
+                                       "-O3",
+                                       "--cuda-device-only",
+                                       "--no-gpu-bundle-output",
+                                       "-nogpuinc",
+                                       "-nogpulib",
+                                       "-mcode-object-version=5",
+                                       "-D__HIP_PLATFORM_AMD__",
+                                       "-include",
+                                       "hip/hip_runtime.h"};
+
+std::filesystem::path hip_headers() { return builtin_kernels() / "hip"; }
+
+std::string clang_version() {
+  return fmt::format("{}, HIP {}", program_version(find_clang()), dialect_hash(kClangFlags, hip_headers()));
+}
+
+Binary clang_compile(const CompileJob& job) {
+  std::vector<std::string> command = {find_clang(), "--offload-arch=" + job.arch,
+                                      "-I" + hip_headers().string()};
+  command.insert(command.end(), std::begin(kClangFlags), std::end(kClangFlags));
+  if (std::ranges::count(job.flags, "-mwavefrontsize64") != 0) command.emplace_back("-DTILEBOOK_WAVE64");
+  Binary binary = compile_kernels(command, job, ".hip");
+  if (binary.log.find("unsupported HIP gpu architecture") != std::string::npos)
+    throw Error(fmt::format("{} cannot compile for {}; install a newer clang, or name one in TILEBOOK_CLANG",
+                            find_clang(), job.arch));
+  if (binary.log.find("unable to execute command") != std::string::npos &&
+      binary.log.find("amdgcn-link") != std::string::npos && binary.log.find("signal") == std::string::npos)
+    throw Error(find_clang() + " cannot link a code object; install the lld of the same release");
+  return binary;
+}
+
 }  // namespace
+
+Compiler clang_compiler() { return {clang_version, clang_compile}; }
 
 Compiler nvcc_compiler() {
   return {[] { return program_version(nvcc()); },

@@ -1,6 +1,9 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "runner/compile/builder.hpp"
+#include "runner/compile/code_object.hpp"
 #include "tuner/commands/command.hpp"
 #include "tuner/output.hpp"
 #include "variants/files.hpp"
@@ -18,6 +21,30 @@ std::string save(const std::filesystem::path& folder, const Variant& variant, co
   std::filesystem::create_directories(folder);
   write_file(file, binary);
   return file;
+}
+
+// Of each launch at this shape, with its dynamic LDS. Only AMD's code objects have notes.
+std::vector<KernelNotes> launched_kernels(const ProgramImage& image, ShapeView shape) {
+  std::vector<KernelNotes> launched;
+  for (const KernelNotes& kernel : read_kernel_notes(image.binary)) {
+    for (const Step& step : image.recipe.steps) {
+      if (step.symbol == kernel.symbol && step.when.evaluate(shape) != 0)
+        launched.emplace_back(kernel).lds_bytes += static_cast<int>(step.smem.evaluate(shape));
+    }
+  }
+  return launched;
+}
+
+// The most that any of them takes.
+std::vector<std::pair<const char*, int>> resources_of(const std::vector<KernelNotes>& kernels) {
+  if (kernels.empty()) return {};
+  const auto most = [&](int KernelNotes::* field) { return std::ranges::max(kernels, {}, field).*field; };
+  return {{"vgprs", most(&KernelNotes::vgprs)},
+          {"agprs", most(&KernelNotes::agprs)},
+          {"sgprs", most(&KernelNotes::sgprs)},
+          {"lds_bytes", most(&KernelNotes::lds_bytes)},
+          {"scratch_bytes", most(&KernelNotes::scratch_bytes)},
+          {"spills", most(&KernelNotes::spills)}};
 }
 
 int run(const Arguments& arguments) {
@@ -39,6 +66,7 @@ int run(const Arguments& arguments) {
         const std::string file =
             ok && !binary.empty() && arguments.has("out") ? save(arguments.text("out"), variant, binary) : "";
         failed += ok ? 0 : 1;
+        const auto resources = resources_of(launched_kernels(built.image, shape));
         if (arguments.has("json")) {
           objects.emplace_back()
               .text("op", op.name)
@@ -50,8 +78,12 @@ int run(const Arguments& arguments) {
               .text("message", built.error)
               .text("binary", hash_of({binary}))
               .text("file", file);
+          for (const auto& [name, amount] : resources) objects.back().integer(name, amount);
         } else {
-          fmt::print("{}  {}{}{}{}\n", status, variant.name(),
+          std::string used;
+          for (const auto& [name, amount] : resources)
+            used += fmt::format("{}{}={}", used.empty() ? "  " : " ", name, amount);
+          fmt::print("{}  {}{}{}{}{}\n", status, variant.name(), used,
                      !ok            ? ": "
                      : file.empty() ? ""
                                     : "  ",

@@ -4,7 +4,7 @@
 
 #include "operands.hpp"
 
-#if TB_GPU && !defined(__HIP__)
+#if TB_GPU
 #include <tilebook/gpu.hpp>
 #endif
 

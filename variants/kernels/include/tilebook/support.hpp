@@ -129,7 +129,7 @@ struct Findings {
 
   TB_FN void publish(u64* report) const {
     if (count == 0) return;
-#if TB_GPU && !defined(__HIP__)
+#if TB_GPU
     atomicAdd(report, count);
     atomicMax(report + 1, first);
 #else
