@@ -2,12 +2,9 @@
 #include <fmt/core.h>
 
 #include <cstdlib>
-#include <set>
 
 #include "runner/compile/external.hpp"
 #include "variants/core/target.hpp"
-#include "variants/files.hpp"
-#include "variants/hash.hpp"
 #include "variants/registry.hpp"
 
 namespace tilebook {
@@ -45,7 +42,27 @@ constexpr const char* kFlags[] = {"-std=c++20",
                                   "-Wno-pass-failed",
                                   "-DTILEBOOK_MODEL"};
 
+// The lanes of a wave meet at a call, and the earliest call goes first. So none may be copied or moved out of
+// order.
+constexpr const char* kHipFlags[] = {"-fconvergent-functions",
+                                     "-mllvm",
+                                     "-disable-block-placement",
+                                     "-mllvm",
+                                     "-disable-early-taildup",
+                                     "-mllvm",
+                                     "-disable-tail-duplicate",
+                                     "-fdeclspec",
+                                     "-Wno-ignored-attributes",
+                                     "-Wno-psabi",
+                                     "-D__HIP__",
+                                     "-D__HIPCC__",
+                                     "-D__HIP_DEVICE_COMPILE__",
+                                     "-D__HIP_PLATFORM_AMD__",
+                                     "-D__AMDGCN__",
+                                     "-D__GFX9__"};
+
 fs::path headers() { return builtin_kernels() / "model"; }
+fs::path hip_headers() { return builtin_kernels() / "hip"; }
 
 std::string search_for_clang() {
   if (const char* name = std::getenv("TILEBOOK_CLANG"); name != nullptr && *name != 0) return name;
@@ -64,12 +81,8 @@ std::string search_for_clang() {
 
 // The model's headers stand in for those that a build's hash covers, so they count as a part of the compiler.
 std::string version() {
-  std::string hash;
-  for (const char* flag : kFlags) hash += flag;
-  for (const fs::path& path : std::set<fs::path>(fs::recursive_directory_iterator(headers()), {})) {
-    if (fs::is_regular_file(path)) hash = hash_of({hash, read_file(path)});
-  }
-  return fmt::format("{}, model {}", program_version(find_clang()), hash.substr(0, 8));
+  return fmt::format("{}, model {}, HIP {}", program_version(find_clang()), dialect_hash(kFlags, headers()),
+                     dialect_hash(kHipFlags, hip_headers()));
 }
 
 Binary compile(const CompileJob& job) {
@@ -77,7 +90,12 @@ Binary compile(const CompileJob& job) {
   std::vector<std::string> command = {find_clang(), "-I" + headers().string(), "-include",
                                       "tilebook/model/" + target.backend + ".hpp"};
   command.insert(command.end(), std::begin(kFlags), std::end(kFlags));
-  if (target.backend == "cuda") command.push_back(fmt::format("-D__CUDA_ARCH__={}0", target[Limit::cc]));
+  if (target.backend == "cuda") {
+    command.push_back(fmt::format("-D__CUDA_ARCH__={}0", target[Limit::cc]));
+  } else {
+    command.insert(command.end(), std::begin(kHipFlags), std::end(kHipFlags));
+    command.insert(command.end(), {"-I" + hip_headers().string(), fmt::format("-D__{}__", target.arch)});
+  }
   for (const std::string& flag : job.flags) {
     if (flag.starts_with("-D") || flag.starts_with("-U") || flag.starts_with("-I")) command.push_back(flag);
   }

@@ -2,6 +2,7 @@
 #include <bit>
 #include <tilebook/model/engine.hpp>
 
+#include "runner/model/access.hpp"
 #include "runner/model/grid.hpp"
 
 namespace tilebook::isa {
@@ -12,8 +13,6 @@ using model::Thread;
 
 namespace {
 
-dim3 as_dim3(const std::array<unsigned, 3>& sizes) { return {sizes[0], sizes[1], sizes[2]}; }
-
 // How the compiler describes a variable under -femulated-tls.
 struct EmulatedVariable {
   std::size_t bytes, alignment;
@@ -21,14 +20,14 @@ struct EmulatedVariable {
 
 }  // namespace
 
-dim3 index(Index which) {
+unsigned index(Index which, unsigned axis) {
   const Thread& thread = Thread::current();
   const KernelCall& call = thread.block.grid.call();
-  if (which == Index::block) return as_dim3(thread.block.index);
-  if (which == Index::block_size) return as_dim3(call.block);
-  if (which == Index::grid_size) return as_dim3(call.grid);
+  if (which == Index::block) return thread.block.index[axis];
+  if (which == Index::block_size) return call.block[axis];
+  if (which == Index::grid_size) return call.grid[axis];
   const unsigned row = thread.index / call.block[0];
-  return {thread.index % call.block[0], row % call.block[1], row / call.block[1]};
+  return std::array{thread.index % call.block[0], row % call.block[1], row / call.block[1]}[axis];
 }
 
 unsigned lane() { return Thread::current().lane; }
@@ -39,26 +38,16 @@ u8* dynamic_shared() { return Thread::current().block.shared.data(); }
 void* static_shared(const void* variable, const void* site) {
   if (variable == nullptr) return dynamic_shared();
   const auto [bytes, alignment] = *static_cast<const EmulatedVariable*>(variable);
-  return dynamic_shared() + Thread::enter(site).block.grid.place_static(variable, bytes, alignment);
+  model::ThreadBlock& block = Thread::enter(site).block;
+  const u32 offset = block.grid.place_static(variable, bytes, alignment);
+  return block.shared.data() + offset;
 }
 
 void access(const void* address, u64 bytes, Access kind, const void* site) {
   if (Thread::current().on_stack(address) || bytes == 0) return;
   Thread& thread = Thread::enter(site);
-  model::ThreadBlock& block = thread.block;
-  const bool write = kind == Access::write;
   if (kind == Access::poll) thread.poll(address);
-  if (const auto offset = block.shared.offset_of(address)) {
-    const model::Range range{*offset, static_cast<u32>(smaller<u64>(bytes, UINT32_MAX))};
-    if (write) {
-      block.shared.write(range, site);
-    } else {
-      block.shared.read(range);
-    }
-    return;
-  }
-  if (!block.grid.module().holds(address, bytes, write)) check_global(thread, address, bytes, write);
-  if (write) block.grid.note_progress();
+  check_access(thread, address, bytes, {.write = kind == Access::write, .signal = kind == Access::poll});
 }
 
 void misaligned(const void* address, const void* site) {

@@ -34,6 +34,10 @@ ThreadBlock::ThreadBlock(Cluster& owner, unsigned place, std::array<unsigned, 3>
   }
 }
 
+std::string ThreadBlock::name() const {
+  return fmt::format("{} ({}, {}, {})", grid.is_amd() ? "workgroup" : "block", index[0], index[1], index[2]);
+}
+
 void ThreadBlock::sync(Thread& thread, unsigned id, unsigned count, const char* instruction) {
   if (id >= kBarriers) fault("{} names barrier {}, but a block has {}", instruction, id, kBarriers);
   Barrier& barrier = barriers_[id];

@@ -38,9 +38,11 @@ class ThreadBlock : public Stateful<ThreadBlock> {
   std::deque<Thread> threads;
 
   bool is_live() const { return live_ != 0; }
+  std::string name() const;
 
   /// Waits at barrier `id` for `count` threads, or for all that have not ended if that is 0.
   void sync(Thread& thread, unsigned id, unsigned count, const char* instruction);
+  std::uint64_t barriers_passed() const { return barriers_[0].round; }
   void leave();
 
  private:

@@ -9,15 +9,20 @@ namespace {
 struct Occupancy {
   std::int64_t blocks, threads;  // on one multiprocessor
   std::int64_t reserved_shared;  // bytes that the system takes for each block
+  std::int64_t shared_step = 1;  // shared memory is given out in multiples of this
 };
 
-// NVIDIA: the table of compute capabilities in the CUDA programming guide.
-Occupancy occupancy_limits(const Target& target) {
+// NVIDIA: the table of compute capabilities in the CUDA programming guide. AMD: a compute unit has 32 waves,
+// and 16 barriers, of which a workgroup of one wave needs none (LLVM's getMaxWorkGroupsPerCU).
+Occupancy occupancy_limits(const Target& target, std::int64_t threads) {
+  if (target.backend == "hip") return {threads > 64 ? 16 : 32, 2048, 0, target.arch == "gfx950" ? 1280 : 512};
   const std::int64_t reserved = target[Limit::smem_per_sm] - target[Limit::smem];
   if (target[Limit::cc] == 86) return {16, 1536, reserved};
   if (target[Limit::cc] == 89 || target[Limit::cc] >= 120) return {24, 1536, reserved};
   return {32, 2048, reserved};
 }
+
+std::int64_t round_up(std::int64_t value, std::int64_t step) { return (value + step - 1) / step * step; }
 
 }  // namespace
 
@@ -47,9 +52,10 @@ Grid::Grid(Machine& machine, const Kernel& kernel, const KernelCall& call)
 }
 
 std::uint64_t Grid::resident_clusters(bool one_block_each) const {
-  const Occupancy most = occupancy_limits(target());
-  const std::int64_t threads = (block_threads() + lanes() - 1) / lanes() * lanes();
-  const std::int64_t shared = std::max<std::int64_t>(shared_bytes_ + most.reserved_shared, 1);
+  const Occupancy most = occupancy_limits(target(), block_threads());
+  const std::int64_t threads = round_up(block_threads(), lanes());
+  const std::int64_t shared =
+      std::max<std::int64_t>(round_up(shared_bytes_, most.shared_step) + most.reserved_shared, 1);
   const std::int64_t blocks =
       std::min({most.blocks, most.threads / threads, target()[Limit::smem_per_sm] / shared});
   return (one_block_each ? 1 : blocks) * target()[Limit::sms] / cluster_blocks();
@@ -100,15 +106,6 @@ std::uint32_t Grid::place_static(const void* variable, std::size_t bytes, std::s
 
 void Grid::report(std::string_view problem, const Thread& thread, Site site) const {
   throw Error(fmt::format("{}: {} at {}", problem, thread.place(), source_line(site)));
-}
-
-void check_global(Thread& thread, const void* address, std::size_t bytes, bool write) {
-  Grid& grid = thread.block.grid;
-  const bool races = grid.memory().access(address, bytes, write);
-  if (races && grid.call().overlap && !thread.block.cluster.follows_previous_step) {
-    fault("the step {} memory that the one before it {}, without waiting for that step",
-          write ? "writes" : "reads", write ? "uses" : "writes");
-  }
 }
 
 }  // namespace tilebook::model

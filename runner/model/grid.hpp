@@ -18,6 +18,7 @@ struct Statistics {
   std::uint64_t resident_blocks = 0;
   std::uint64_t loads_in_flight = 0;  // the most asynchronous copies into one block at one time
   std::uint64_t bytes_in_flight = 0;  // the most bytes of such copies
+  std::uint64_t guesses = 0;          // results that the documents leave open, and the seed decided
 };
 
 /// What lasts from launch to launch.
@@ -30,7 +31,7 @@ struct Machine {
 };
 
 /// One launch of a kernel.
-class Grid {
+class Grid : public Stateful<Grid> {
  public:
   /// Refuses what the chip would refuse to launch.
   Grid(Machine& machine, const Kernel& kernel, const KernelCall& call);
@@ -39,6 +40,7 @@ class Grid {
   void run();
 
   const Target& target() const { return machine_.target; }
+  bool is_amd() const { return amd_; }
   const KernelCall& call() const { return call_; }
   const KernelModule& module() const { return *kernel_.module; }
   GlobalMemory& memory() { return machine_.memory; }
@@ -70,6 +72,7 @@ class Grid {
   Machine& machine_;
   const Kernel& kernel_;
   KernelCall call_;
+  bool amd_ = target().backend == "hip";
   std::uint32_t shared_bytes_;
   std::vector<std::pair<const void*, std::uint32_t>> statics_;
   std::uint64_t progress_ = 0;
@@ -95,9 +98,5 @@ class IdleWatch {
   std::uint64_t seen_;
   int idle_rounds_ = 0;
 };
-
-/// Checks an access by `thread` to global memory, against its buffers and against a step that this one
-/// overlaps.
-void check_global(Thread& thread, const void* address, std::size_t bytes, bool write);
 
 }  // namespace tilebook::model

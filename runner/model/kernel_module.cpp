@@ -52,6 +52,11 @@ std::string frames_at(const std::string& file, const std::string& offset) {
   }
 }
 
+bool is_part_of_the_language(std::string_view frame) {
+  return frame.find("model/tilebook/") != std::string_view::npos ||
+         frame.find("hip/tilebook/hip/") != std::string_view::npos;
+}
+
 // An `extern __shared__` array is defined nowhere. Made weak, it loads as null, which `static_shared` knows.
 std::string with_weak_shared_arrays(std::string_view binary) {
   std::string bytes(binary);
@@ -100,7 +105,7 @@ std::string KernelModule::source_line(Site site) const {
   std::vector<std::string> lines;
   for (std::string_view frame : split(trim(frames), '\n')) {
     frame = frame.substr(0, frame.find(" (discriminator"));
-    if (frame.starts_with("??") || frame.find("model/tilebook/") != std::string_view::npos) continue;
+    if (frame.starts_with("??") || is_part_of_the_language(frame)) continue;
     lines.emplace_back(frame.substr(frame.rfind('/') + 1));
   }
   return lines.empty() ? "offset " + offset + " of the binary" : join(lines, " in ");

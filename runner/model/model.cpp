@@ -71,8 +71,11 @@ class ModelDevice final : public Device {
 
   std::string remarks() const override {
     const Statistics& seen = machine_.statistics;
-    return fmt::format("{} blocks, {} resident; most loads in flight in a block: {} ({} bytes)", seen.blocks,
-                       seen.resident_blocks, seen.loads_in_flight, seen.bytes_in_flight);
+    const std::string guesses =
+        seen.guesses == 0 ? "" : fmt::format("; {} undocumented results drawn at random", seen.guesses);
+    return fmt::format("{} blocks, {} resident; most loads in flight in a block: {} ({} bytes){}",
+                       seen.blocks, seen.resident_blocks, seen.loads_in_flight, seen.bytes_in_flight,
+                       guesses);
   }
 
   std::unique_ptr<Batch> record(std::function<void(Stream)> /*launches*/) override {
@@ -86,8 +89,8 @@ class ModelDevice final : public Device {
 };
 
 std::unique_ptr<Device> open_model(std::string_view arch) {
-  if (!arch.starts_with("sm_"))
-    throw Error("there is no instruction model of " + quote(arch) + "; try model:sm_90a");
+  if (!arch.starts_with("sm_") && !arch.starts_with("gfx9"))
+    throw Error("there is no instruction model of " + quote(arch) + "; try model:sm_90a or model:gfx950");
   Target target = target_for_arch(arch);
   target.model = true;
   return std::make_unique<ModelDevice>(target);

@@ -20,6 +20,19 @@ SharedMemory::SharedMemory(Grid& grid) : grid_(grid) {
   if (!bytes_) throw std::bad_alloc();
 }
 
+// It grows as `__shared__` variables turn up.
+void SharedMemory::grow() {
+  if (size_ >= grid_.shared_bytes()) return;
+  std::memset(bytes_.get() + size_, kGarbage, grid_.shared_bytes() - size_);
+  size_ = grid_.shared_bytes();
+  granules_.resize((size_ + kGranule - 1) / kGranule);
+}
+
+std::uint8_t* SharedMemory::data() {
+  grow();
+  return bytes_.get();
+}
+
 std::optional<std::uint32_t> SharedMemory::offset_of(const void* pointer) const {
   const std::uintptr_t offset =
       reinterpret_cast<std::uintptr_t>(pointer) - reinterpret_cast<std::uintptr_t>(bytes_.get());
@@ -29,11 +42,7 @@ std::optional<std::uint32_t> SharedMemory::offset_of(const void* pointer) const 
 
 void SharedMemory::check_bounds(Range range) {
   if (!open_) fault("this reaches the shared memory of a block that has ended");
-  if (size_ < grid_.shared_bytes()) {  // it grows as `__shared__` variables turn up
-    std::memset(data() + size_, kGarbage, grid_.shared_bytes() - size_);
-    size_ = grid_.shared_bytes();
-    granules_.resize((size_ + kGranule - 1) / kGranule);
-  }
+  grow();
   if (std::uint64_t{range.offset} + range.bytes > size_) {
     fault("out of bounds: {} bytes at offset {} of {} bytes of shared memory", range.bytes,
           static_cast<std::int32_t>(range.offset), size_);

@@ -25,7 +25,7 @@ class SharedMemory {
  public:
   explicit SharedMemory(Grid& grid);
 
-  std::uint8_t* data() { return bytes_.get(); }
+  std::uint8_t* data();
 
   /// The offset of a pointer that is in this memory or just beyond it.
   std::optional<std::uint32_t> offset_of(const void* pointer) const;
@@ -55,6 +55,7 @@ class SharedMemory {
     bool loading = false;
   };
 
+  void grow();
   template <class Visit>
   void each_granule(Range range, Visit visit);
   void refuse_if_loading(const Granule& granule, Range range, const char* verb) const;

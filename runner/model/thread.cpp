@@ -52,6 +52,41 @@ bool Warp::agrees(LaneMask group, unsigned lane) const {
   return true;
 }
 
+LaneMask Warp::converge(Thread& thread, bool for_all, const char* instruction, void* operands) {
+  sites_[thread.lane] = thread.site;
+  operands_[thread.lane] = operands;
+  for_all_ = for_all ? for_all_ | thread.bit() : for_all_ & ~thread.bit();
+  arrived_ |= thread.bit();
+  held_ |= thread.bit();
+  while ((held_ & thread.bit()) != 0) {
+    if (arrived_ == live) {
+      const LaneMask group = first_call();
+      if ((group & thread.bit()) != 0) {
+        arrived_ &= ~group;
+        return group;
+      }
+      ready |= group;
+    }
+    thread.suspend(instruction);
+  }
+  return 0;
+}
+
+LaneMask Warp::first_call() const {
+  const LaneMask partial = live & ~for_all_;
+  LaneMask group = 0;
+  Site first = nullptr;
+  for (LaneMask rest = partial != 0 ? partial : live; rest != 0; rest &= rest - 1) {
+    const int lane = std::countr_zero(rest);
+    if (group == 0 || std::less()(sites_[lane], first)) {
+      first = sites_[lane];
+      group = 0;
+    }
+    if (sites_[lane] == first) group |= LaneMask{1} << lane;
+  }
+  return group;
+}
+
 void Warp::release(LaneMask group, const Thread& leader) {
   held_ &= ~group;
   ready |= group & ~leader.bit();
@@ -127,8 +162,8 @@ bool Thread::time_out() {
 }
 
 std::string Thread::place() const {
-  return fmt::format("block ({}, {}, {}), warp {}, lane {}", block.index[0], block.index[1], block.index[2],
-                     warp.index, lane);
+  return fmt::format("{}, {} {}, lane {}", block.name(), block.grid.is_amd() ? "wave" : "warp", warp.index,
+                     lane);
 }
 
 std::string Thread::what_it_awaits() const {

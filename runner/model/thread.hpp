@@ -61,13 +61,21 @@ class Warp : public Stateful<Warp> {
   /// Waits for the live ones of `lanes` to come with the same `instruction`. One of them gets their mask, and
   /// must `release` it; the others get 0 once it has.
   LaneMask join(Thread& thread, LaneMask lanes, const char* instruction, void* operands);
+
+  /// The same, where control flow and not a mask says who takes part: the lanes at the same call. Once every
+  /// live lane is at some call, the first in the code goes on; but one that is `for_all` lanes waits for the
+  /// others.
+  LaneMask converge(Thread& thread, bool for_all, const char* instruction, void* operands);
   void release(LaneMask group, const Thread& leader);
   void leave(const Thread& thread);
   const std::array<void*, kMaxLanes>& operands() const { return operands_; }
 
  private:
   bool agrees(LaneMask group, unsigned lane) const;
+  LaneMask first_call() const;
 
+  LaneMask for_all_ = 0;
+  std::array<Site, kMaxLanes> sites_{};
   LaneMask arrived_ = 0;
   LaneMask held_ = 0;
   std::array<LaneMask, kMaxLanes> masks_{};

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <tilebook/gpu.hpp>
 
+#include "runner/model/access.hpp"
 #include "runner/model/grid.hpp"
 
 namespace tilebook::model {

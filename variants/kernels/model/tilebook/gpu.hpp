@@ -3,6 +3,9 @@
 #pragma once
 
 #include <tilebook/model/engine.hpp>
+#if !defined(__HIP__)
+#include <tilebook/model/vectors.hpp>
+#endif
 
 // Unrolling changes no result, and slows the compiler.
 #define TB_UNROLL

@@ -1,9 +1,35 @@
 // CUDA's built-in functions on the instruction model. It comes before every CUDA source.
 #pragma once
 
-#include <tilebook/model/language.hpp>
-
+#define __device__
+#define __host__
+#define __constant__
 #define __grid_constant__
+#define __forceinline__ inline __attribute__((always_inline))
+#define __launch_bounds__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+
+#include <tilebook/model/language.hpp>
+#include <tilebook/model/vectors.hpp>
+
+TB_FN dim3 tb_index(tilebook::isa::Index which) {
+  using tilebook::isa::index;
+  return {index(which, 0), index(which, 1), index(which, 2)};
+}
+
+#define threadIdx (tb_index(::tilebook::isa::Index::thread))
+#define blockIdx (tb_index(::tilebook::isa::Index::block))
+#define blockDim (tb_index(::tilebook::isa::Index::block_size))
+#define gridDim (tb_index(::tilebook::isa::Index::grid_size))
+
+TB_FN int2 make_int2(int x, int y) { return {x, y}; }
+TB_FN uint2 make_uint2(unsigned x, unsigned y) { return {x, y}; }
+TB_FN float2 make_float2(float x, float y) { return {x, y}; }
+TB_FN int4 make_int4(int x, int y, int z, int w) { return {x, y, z, w}; }
+TB_FN uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return {x, y, z, w}; }
+TB_FN float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
+
+TB_FN void __syncthreads() { tilebook::isa::sync_block(); }
 
 constexpr int warpSize = 32;
 
@@ -30,6 +56,19 @@ TB_FN T shuffle(unsigned lanes, T value, unsigned source) {
   } else {
     return static_cast<T>(shuffle<int>(lanes, value, source));
   }
+}
+
+// Threads change places only inside the engine, so nothing can come between the read and the write.
+template <class T, class Update>
+TB_UNCHECKED T atomic_update(T* address, Update update) {
+  access(address, sizeof(T), Access::poll, __builtin_return_address(0));
+  const T before = *address;
+  const T after = update(before);
+  if (after != before) {
+    access(address, sizeof(T), Access::write, __builtin_return_address(0));
+    *address = after;
+  }
+  return before;
 }
 
 }  // namespace tilebook::isa
