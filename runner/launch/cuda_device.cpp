@@ -17,11 +17,7 @@ class InContext {
   InContext(const CudaDriver& cuda, CUcontext context) : cuda_(cuda) {
     CUcontext current = nullptr;
     cuda.cuCtxGetCurrent(&current);
-    if (current == nullptr) {
-      cuda.cuCtxSetCurrent(context);  // as the CUDA runtime does on a thread's first call
-    } else if (current != context) {
-      pushed_ = cuda.cuCtxPushCurrent(context) == CUDA_SUCCESS;
-    }
+    if (current != context) pushed_ = cuda.cuCtxPushCurrent(context) == CUDA_SUCCESS;
   }
   InContext(const InContext&) = delete;
   InContext& operator=(const InContext&) = delete;
@@ -191,6 +187,10 @@ class CudaDevice final : public Device {
  public:
   explicit CudaDevice(int index) : info_(describe(index)), device_(device_at(index)) {
     cuda_.check(cuda_.cuDevicePrimaryCtxRetain(&context_, device_), "opening a GPU");
+    // The CUDA runtime takes a thread's context for its device, so only the default one may be left there.
+    CUcontext current = nullptr;
+    cuda_.cuCtxGetCurrent(&current);
+    if (current == nullptr && index == 0) cuda_.cuCtxSetCurrent(context_);
     const InContext scope(cuda_, context_);
     cuda_.check(cuda_.cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), "creating a stream");
     for (CUevent& event : events_)
@@ -198,8 +198,11 @@ class CudaDevice final : public Device {
   }
 
   ~CudaDevice() override {
-    for (CUevent event : events_) cuda_.cuEventDestroy(event);
-    cuda_.cuStreamDestroy(stream_);
+    {
+      const InContext scope(cuda_, context_);
+      for (CUevent event : events_) cuda_.cuEventDestroy(event);
+      cuda_.cuStreamDestroy(stream_);
+    }
     cuda_.cuDevicePrimaryCtxRelease(device_);
   }
 
@@ -292,8 +295,19 @@ class CudaDevice final : public Device {
                 "launching");
   }
 
+  void make_current() override { cuda_.check(cuda_.cuCtxSetCurrent(context_), "choosing a GPU"); }
+
+  void as_current(const std::function<void()>& action) override {
+    const InContext scope(cuda_, context_);
+    action();
+  }
+
   Stream stream() override { return stream_; }
-  void synchronize() override { cuda_.check(cuda_.cuStreamSynchronize(stream_), "running a kernel"); }
+
+  void synchronize() override {
+    const InContext scope(cuda_, context_);
+    cuda_.check(cuda_.cuStreamSynchronize(stream_), "running a kernel");
+  }
 
   std::unique_ptr<Batch> record(std::function<void(Stream)> launches) override {
     const InContext scope(cuda_, context_);

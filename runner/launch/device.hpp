@@ -91,6 +91,9 @@ class Device {
   virtual const DeviceInfo& info() const = 0;
   virtual DeviceHealth health() { return {}; }
 
+  /// Makes it the calling thread's device for good, so that libraries in host steps use it too.
+  virtual void make_current() {}
+
   /// Aligned to 256 bytes at least.
   virtual void* allocate(std::size_t bytes) = 0;
   virtual void release(void* memory) noexcept = 0;
@@ -106,6 +109,9 @@ class Device {
   virtual std::unique_ptr<Module> load(std::string_view binary) = 0;
   virtual void encode(const TensorMapCall& map, TensorMapBytes& out);
   virtual void launch(const KernelCall& call, Stream stream) = 0;
+
+  /// For host steps, whose libraries work on the calling thread's current GPU.
+  virtual void as_current(const std::function<void()>& action) { action(); }
 
   /// For the instruction model: the only memory that the next launches may touch, and the seed of their
   /// schedule.

@@ -84,7 +84,8 @@ void Program::prepare(ShapeView shape) const {
   std::array<std::uint64_t, kMaxArgs> values{};
   for (std::size_t i = 0; i < hosts_.size(); ++i) {
     const Step& step = recipe_.steps[i];
-    if (hosts_[i] && step.when.evaluate(shape) != 0) hosts_[i]->prepare(create_values(step, shape, values));
+    if (hosts_[i] && step.when.evaluate(shape) != 0)
+      device_->as_current([&] { hosts_[i]->prepare(create_values(step, shape, values)); });
   }
 }
 
@@ -114,7 +115,10 @@ void Program::launch(ShapeView shape, std::span<void* const> buffers, Stream str
       device_->fill(buffers[buffer], 0, recipe_.buffers[buffer].bytes(shape), stream);
     } else if (step.kind == Step::Kind::host) {
       std::array<std::uint64_t, kMaxArgs> values{};
-      hosts_[index]->run(create_values(step, shape, values), stream, args.addresses.data());
+      const auto run = [&] {
+        hosts_[index]->run(create_values(step, shape, values), stream, args.addresses.data());
+      };
+      device_->as_current(std::cref(run));  // a reference needs no allocation
     } else {
       // The first step never overlaps: what came before it is the caller's, or the call before. Nor does any
       // before sm_90.

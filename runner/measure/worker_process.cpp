@@ -54,6 +54,7 @@ class Service {
  private:
   DeviceInfo open(const std::string& id) {
     device_ = open_device(id.empty() ? list_devices().devices.front().id : id);
+    device_->make_current();
     return device_->info();
   }
 
