@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
 
 #include "variants/files.hpp"
 #include "variants/hash.hpp"
@@ -20,6 +22,19 @@ fs::path from_environment(const char* variable) {
 }
 
 fs::path entry_path(const std::string& key) { return cache_folder() / key.substr(0, 2) / key.substr(2); }
+
+constexpr const char* kScratchPrefix = "tilebook-scratch-";
+
+// A killed process leaves its folder behind. No compiler runs for a day.
+void remove_abandoned(const fs::path& parent) {
+  const auto limit = fs::file_time_type::clock::now() - std::chrono::hours(24);
+  std::error_code failed;
+  for (fs::directory_iterator entry(parent, failed), end; entry != end; entry.increment(failed)) {
+    if (entry->path().filename().string().starts_with(kScratchPrefix) &&
+        entry->last_write_time(failed) < limit && !failed)
+      fs::remove_all(*entry, failed);
+  }
+}
 
 }  // namespace
 
@@ -54,8 +69,11 @@ void store_cached(const std::string& key, const Binary& binary) {
 }
 
 ScratchFolder::ScratchFolder() {
-  const fs::path temporary = from_environment("TMPDIR");
-  std::string name = (temporary.empty() ? "/tmp" : temporary) / "tilebook-XXXXXX";
+  const fs::path given = from_environment("TMPDIR");
+  const fs::path parent = given.empty() ? "/tmp" : given;
+  static std::once_flag tidied;
+  std::call_once(tidied, remove_abandoned, parent);
+  std::string name = (parent / kScratchPrefix).string() + "XXXXXX";
   if (mkdtemp(name.data()) == nullptr)
     throw Error(fmt::format("cannot make the folder {}: {}", name, std::strerror(errno)));
   path_ = name;

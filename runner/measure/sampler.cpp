@@ -68,7 +68,6 @@ void Sampler::evict() {
 void Sampler::reserve(const Recipe& recipe, const Trial& trial) {
   ring_for(recipe, trial.layout);
   if (evictor_.size() == 0 && (gpu_ || method_.cache != "warm")) evict();
-  bench_.working_set(recipe, trial.layout);
 }
 
 Sampler::Sample Sampler::make(const Program& program, const Trial& trial, std::size_t calls, bool prepared) {

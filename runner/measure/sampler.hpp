@@ -18,7 +18,7 @@ class Sampler {
   /// `evictor` is a buffer of zeros, made on first use and kept from shape to shape.
   Sampler(Workbench& bench, Memory& evictor);
 
-  /// Allocates what this variant's samples will need.
+  /// Allocates the copies of the inputs that all variants of this one's layout share.
   void reserve(const Recipe& recipe, const Trial& trial);
 
   /// A rough time, from one call.

@@ -62,7 +62,10 @@ class Service {
   std::vector<Outcome> attempt(Request kind, const std::vector<Trial>& trials, double best_us) {
     const bool timed = kind == Request::screen || kind == Request::final;
     vitals_->item = -1;  // what goes wrong here is no variant's fault
-    for (const Trial& trial : trials) bench_->pack(trial.layout, trial.packer);
+    for (const Trial& trial : trials) {
+      bench_->pack(trial.layout, trial.packer);
+      if (timed) sampler_->reserve(trial.program.recipe, trial);
+    }
     std::vector<Outcome> outcomes(trials.size());
     std::list<Program> programs;
     try {
@@ -70,8 +73,7 @@ class Service {
         vitals_->item = static_cast<std::int64_t>(i);
         vitals_->memory_limit = 0;
         vitals_->allow(kSetupSeconds);
-        timed ? sampler_->reserve(trials[i].program.recipe, trials[i])
-              : void(bench_->working_set(trials[i].program.recipe, trials[i].layout));
+        bench_->working_set(trials[i].program.recipe, trials[i].layout);
         vitals_->memory_limit = resident_bytes(getpid()) + memory_allowance();
         // Loading runs a library's constructors, and cuBLASLt's take seconds.
         allow(trials[i].program.host_binary.empty() ? 0 : 60e6);

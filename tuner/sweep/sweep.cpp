@@ -25,7 +25,7 @@ double variants_to_measure(const std::vector<Space>& spaces, const SweepOptions&
   return options.budget != 0 ? std::min(count, static_cast<double>(options.budget)) : count;
 }
 
-// Keeps the compilers busy through the end of one shape and its final with the start of the next.
+// Gives the compilers the start of a shape, for while its inputs are made and the shape before it ends.
 void compile_ahead(Session& session, Store& store, const Selection& selection, const Shape& shape) {
   if (!store.latest(session.subject(shape)).empty()) return;
   std::size_t left = kCompiledAhead;
@@ -119,10 +119,11 @@ std::vector<Subject> sweep(Session& session, Store& store, const std::vector<Sha
 
     const double share =
         std::chrono::duration<double>(end - Clock::now()).count() / static_cast<double>(shapes.size() - i);
-    const bool ahead = i + 1 < shapes.size() && options.strategy == "exhaustive" &&
-                       options.shard.count == 1 && session.target().backend != "cpu";
+    const bool ahead =
+        options.strategy == "exhaustive" && options.shard.count == 1 && session.target().backend != "cpu";
+    if (ahead && i == 0) compile_ahead(session, store, selection, run.shape);
     const auto on_last = [&] {
-      if (ahead) compile_ahead(session, store, selection, shapes[i + 1]);
+      if (ahead && i + 1 < shapes.size()) compile_ahead(session, store, selection, shapes[i + 1]);
     };
     std::size_t taken = 0;
     try {
