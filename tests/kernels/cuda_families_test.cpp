@@ -30,9 +30,11 @@ TEST_F(CudaFamilies, EveryFamilyOffersSomethingAtAnySizeThatItIsFor) {
   for (const std::int64_t m : {1, 3, 8, 17, 33, 100, 257, 1000, 4096}) {
     for (const auto& [n, k] :
          std::map<std::int64_t, std::int64_t>{{128, 256}, {1024, 4096}, {7168, 768}, {28672, 8192}}) {
-      std::vector<std::string> families = {"sm80_mxfp4_mma", "sm80_dual_mma", "sm90_mxfp4_wgmma",
-                                           "sm90_dual_wgmma"};
-      if (m <= 32) families.insert(families.end(), {"sm90_mxfp4_stream", "sm90_dual_stream"});
+      Words families;
+      for (const std::string op : {"mxfp4", "dual", "mxfp4_linear", "nvfp4_linear"}) {
+        families.insert(families.end(), {"sm80_" + op + "_mma", "sm90_" + op + "_wgmma"});
+        if (m <= 32) families.push_back("sm90_" + op + "_stream");
+      }
       for (const std::string& family : families)
         EXPECT_FALSE(variants(family, "sm_90a", {m, n, k}).empty())
             << family << " at " << format_shape(Shape{m, n, k});
@@ -45,11 +47,11 @@ TEST_F(CudaFamilies, CompileWithNoGpu) {
   const std::map<std::string, std::vector<std::string>> families = {
       {"sm_80",
        {"sm80_mxfp4_mma", "sm80_dual_mma", "cuda_mxfp4_reference", "cuda_dual_reference",
-        "cuda_mxfp4_floor"}},
+        "cuda_mxfp4_floor", "sm80_mxfp4_linear_mma", "sm80_nvfp4_linear_mma"}},
       {"sm_120a", {"sm80_mxfp4_mma"}},
       {"sm_90a",
        {"sm90_mxfp4_stream", "sm90_dual_stream", "sm90_mxfp4_wgmma", "sm90_dual_wgmma", "cuda_mxfp4_cublaslt",
-        "cuda_dual_cublaslt"}}};
+        "cuda_dual_cublaslt", "sm90_mxfp4_linear_stream", "sm90_nvfp4_linear_wgmma"}}};
   if (const Ran probe = tuner({"compile", "--op", "mxfp4_gemm", "--shape", "1x16x64", "--arch", "sm_80",
                                "--family", "cuda_mxfp4_reference"});
       probe.status == 2) {
@@ -76,7 +78,9 @@ TEST_F(GpuFamilies, AreRightAtSmallRaggedAndLargeSizes) {
   const std::map<std::string, Words> shapes = {
       {"mxfp4_gemm",
        {"1x16x64", "3x2896x576", "17x2112x7104", "67x7184x2112", "261x3088x1600", "1031x4112x1088"}},
-      {"nvfp4_dual_gemm", {"1x128x256", "13x2176x4352", "67x7040x768", "261x3200x1792", "1031x4224x1280"}}};
+      {"nvfp4_dual_gemm", {"1x128x256", "13x2176x4352", "67x7040x768", "261x3200x1792", "1031x4224x1280"}},
+      {"mxfp4_linear", {"3x2896x576", "67x7184x2112", "1031x4112x1088"}},
+      {"nvfp4_linear", {"1x16x64", "17x2112x7104", "261x3088x1600"}}};
   for (const auto& [op, list] : shapes) {
     for (const std::string& shape : list)
       EXPECT_THAT(tuner({"check", "--op", op, "--shape", shape, "--sample", "40"}), Exits(0)) << shape;

@@ -109,6 +109,11 @@ class References : public Sandbox {
     return values;
   }
 
+  template <class Value>
+  static void save(const std::string& name, const std::vector<Value>& values) {
+    write("in/" + name + ".bin", {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Value)});
+  }
+
   static double dot(const Matrix& a, int m, const Matrix& b, int n, int k) {
     double sum = 0;
     for (int i = 0; i < k; ++i) sum += a[m * k + i] * b[n * k + i];
@@ -117,8 +122,8 @@ class References : public Sandbox {
 
   // Runs the reference, and expects each element within one step of the output's format.
   static void expect_output(const std::string& op, const std::string& shape,
-                            const std::vector<double>& format, const Matrix& wanted) {
-    ASSERT_THAT(tuner({"run", "--op", op, "--shape", shape, "--in", "in", "--out", "out"}), Exits(0));
+                            const std::vector<double>& format, const Matrix& wanted, const Words& instead = {}) {
+    ASSERT_THAT(tuner(Words{"run", "--op", op, "--shape", shape, "--in", "in", "--out", "out"} + instead), Exits(0));
     const std::string bytes = read_file("out/c.bin");
     ASSERT_EQ(bytes.size(), 2 * wanted.size());
     for (std::size_t i = 0; i < wanted.size(); ++i) {
@@ -137,7 +142,7 @@ TEST_F(References, Mxfp4QuantizesItsActivationsAndMultiplies) {
   std::vector<u16> bits(kM * kK);
   for (u16& value : bits) value = 0x3E00 + random_() % 0x280 + random_() % 2 * 0x8000;
   std::fill_n(bits.begin(), 32, 0);
-  write("in/a.bin", {reinterpret_cast<const char*>(bits.data()), 2 * bits.size()});
+  save("a", bits);
   Matrix a(bits.size());
   for (std::size_t i = 0; i < a.size(); ++i) {
     double largest = 0;
@@ -165,10 +170,6 @@ TEST_F(References, TheDualGemmGatesOneProductByTheOther) {
 
 TEST_F(References, TheLinearOpsScaleEachRowAndAddItsBias) {
   constexpr int kM = 67, kN = 80, kK = 192;
-  const auto save = [](const std::string& name, const auto& values) {
-    write("in/" + name + ".bin",
-          {reinterpret_cast<const char*>(values.data()), values.size() * sizeof values[0]});
-  };
   std::vector<u16> bits(kM * kK);
   Matrix a(bits.size());
   for (std::size_t i = 0; i < a.size(); ++i) {
@@ -187,6 +188,57 @@ TEST_F(References, TheLinearOpsScaleEachRowAndAddItsBias) {
     for (int i = 0; i < kM * kN; ++i)
       wanted[i] = row_scale[i % kN] * dot(a, i / kN, b, i % kN, kK) + bias[i % kN];
     expect_output(op, "67x80x192", kBf16, wanted);
+  }
+}
+
+// The `fragments` layout recodes scales, and `wgmma` has a quick way for matrices whose scales it can apply
+// in one multiplication. Token i picks column i, so the results are the weights themselves.
+class Scales : public References {
+ protected:
+  static constexpr int kN = 64, kK = 64;
+
+  // Each row has every code, but for the rows of zeros.
+  static void expect_weights(const std::string& op, const std::vector<u8>& scales, int zero_rows = 0) {
+    const int group = kN * kK / static_cast<int>(scales.size());
+    std::vector<u16> a(kK * kK);
+    std::vector<u8> codes(kN * kK / 2);
+    Matrix wanted(kK * kN);
+    for (int i = 0; i < kK; ++i) a[i * kK + i] = 0x3F80;
+    for (int i = zero_rows * kK; i < kN * kK; ++i) {
+      const u32 code = (i + i / kK) % 16;
+      const u8 scale = scales[i / group];
+      codes[i / 2] |= code << (i % 2 * 4);
+      wanted[i % kK * kN + i / kK] =
+          (code < 8 ? 1 : -1) * kE2m1[code % 8] *
+          (group == 32 ? std::ldexp(1, scale - 127) : (scale < 0x80 ? 1 : -1) * kE4m3[scale % 0x80]);
+    }
+    save("a", a);
+    save("b", codes);
+    save("b_scale", scales);
+    save("row_scale", std::vector<float>(kN, 1));
+    save("bias", std::vector<float>(kN, 0));
+    for (const std::string& family : {"sm80_" + op + "_mma", "sm90_" + op + "_wgmma"}) {
+      SCOPED_TRACE(family);
+      expect_output(op, "64x64x64", kBf16, wanted, {"--device", "model:sm_90a", "--family", family});
+    }
+  }
+};
+
+TEST_F(Scales, EveryE4m3ScaleIsApplied) {
+  std::vector<u8> scales(kN * kK / 16);
+  for (std::size_t i = 0; i < scales.size(); ++i) scales[i] = i % 0x80 == 0x7F ? 0 : i;
+  expect_weights("nvfp4_linear", scales);
+}
+
+TEST_F(Scales, E8m0ScalesAreAppliedInsideAndOutsideTheQuickRange) {
+  std::vector<u8> scales(kN * kK / 32);
+  for (std::size_t i = 0; i < scales.size(); ++i) scales[i] = i == 0 ? 0 : 17 + i;
+  expect_weights("mxfp4_linear", scales, 1);
+  for (const auto& [block, scale] : {std::pair{0, 145}, {127, 145}, {127, 252}, {127, 2}}) {
+    SCOPED_TRACE(scale);
+    std::vector<u8> wide = scales;
+    wide[block] = scale;
+    expect_weights("mxfp4_linear", wide, 1);
   }
 }
 

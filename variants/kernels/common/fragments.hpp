@@ -19,8 +19,12 @@
 // The bits lie so that a pair reaches those places in both halves of the word with one shift and one mask:
 // see `code_bit`.
 //
-// Scales. For each g in turn and each block along the unit: the scale of row 2g, then that of row 2g + 1,
-// unchanged.
+// Scales. For each g in turn and each block along the unit: the scale of row 2g, then that of row 2g + 1.
+// E8M0 is unchanged. E4M3 becomes bits 11 to 4 of the bf16 that is 2^118 times its size, whose other bits are
+// always 0x7000; a zero or a sign goes into the codes.
+//
+// After the last unit of MXFP4 come 16 bytes. Their first word is 1 if the matrix is wide: if some block has
+// a scale outside the range below, which one multiplication can apply.
 #pragma once
 
 #include <tilebook/kernel.hpp>
@@ -30,6 +34,7 @@ namespace tilebook::fragments {
 constexpr int kSlabRows = 16;
 constexpr int kUnitColumns = 64;
 constexpr int kCodeBytes = 512;
+constexpr int kHeadroom = 16;  // E8M0 scales from 2^(kHeadroom - 125) to 2^(kHeadroom + 1) are not wide
 
 // With one scale for each `block` columns.
 TB_CONSTEXPR int unit_bytes(int block) { return kCodeBytes + kSlabRows * kUnitColumns / block; }

@@ -103,6 +103,12 @@ struct QuantizedActivations : Bf16Activations {
   }
 };
 
+// A pair of E4M3 bytes, one in each half, times 2^118: the most that 448 allows. Shifted, they read as 2^-120
+// times their value.
+TB_FN u32 lifted_e4m3(u32 bytes) {
+  return multiply(multiply(bytes << 4, both_powers(119)), both_powers(119));
+}
+
 struct Nvfp4Activations {
   using Chunk = uint2;  // the codes, and their scale
   static constexpr float kUndo = 256;

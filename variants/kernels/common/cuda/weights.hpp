@@ -39,11 +39,13 @@ struct Mxfp4Weights {
 
   static TB_FN Scales stream_scales(const u8* address, u64 policy) { return ptx::ld_stream(address, policy); }
 
-  // The scale byte 0 is 2^-127, which is subnormal in bf16.
+  static TB_FN bool is_wide(const u8* end) { return *reinterpret_cast<const u32*>(end) != 0; }
+
+  // For a matrix that is not wide. The sums then want multiplying by kStepUndo.
+  static constexpr float kStepUndo = 1 << fragments::kHeadroom;
   static TB_FN void unpack_step(uint4 codes, Scales scales, int step, u32 (&out)[4]) {
     spread_codes(codes, step, out);
-    scale_step(out, both_powers(126));
-    scale_step(out, ptx::max_bf16x2(byte_pair(scales, step / 2) << 7, both(0x0040)));
+    scale_step(out, byte_pair(scales, step / 2) * 128 + both((126 - fragments::kHeadroom) << 7));
   }
 
   // For a whole warp. One multiplication applies the scale and the 2^126, unless a scale is above 1.
@@ -62,12 +64,6 @@ struct Mxfp4Weights {
   }
 };
 
-// A pair of E4M3 bytes, one in each half, times 2^118: the most that 448 allows. Shifted, they read as 2^-120
-// times their value.
-TB_FN u32 lifted_e4m3(u32 bytes) {
-  return multiply(multiply(bytes << 4, both_powers(119)), both_powers(119));
-}
-
 struct Nvfp4Weights {
   using Scales = uint2;
   static constexpr int kUnitBytes = fragments::unit_bytes(16);
@@ -77,9 +73,12 @@ struct Nvfp4Weights {
     return ptx::ld_stream_v2(address, policy);
   }
 
+  static TB_FN bool is_wide(const u8* /*end*/) { return false; }
+
+  static constexpr float kStepUndo = 1;
   static TB_FN void unpack_step(uint4 codes, Scales scales, int step, u32 (&out)[4]) {
     spread_codes(codes, step, out);
-    scale_step(out, lifted_e4m3(byte_pair(step < 2 ? scales.x : scales.y, step % 2)));
+    scale_step(out, byte_pair(step < 2 ? scales.x : scales.y, step % 2) * 16 + both(0x7000));
   }
 
   static TB_FN void unpack(uint4 codes, Scales scales, Operands& out) {
