@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_library(tilebook_test_support STATIC support/main.cpp support/sandbox.cpp)
+add_library(tilebook_test_support STATIC support/disassembly.cpp support/main.cpp support/sandbox.cpp)
 target_include_directories(tilebook_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tilebook_test_support PUBLIC tilebook::tuning GTest::gmock)
 target_compile_definitions(tilebook_test_support PUBLIC TILEBOOK_BUILD_DIR="${PROJECT_BINARY_DIR}"

@@ -2,8 +2,6 @@
 #include <random>
 #include <set>
 
-#include "runner/launch/device.hpp"
-#include "runner/model/model.hpp"
 #include "support/sandbox.hpp"
 #include "variants/selection.hpp"
 
@@ -32,12 +30,6 @@ TEST_P(EveryFamily, IsRightOnTheModel) {
   const std::string arch = !family.arch.empty()       ? family.arch.front()
                            : family.backend == "cuda" ? "sm_80"
                                                       : "gfx950";
-  model::register_backend();
-  try {
-    open_device("model:" + arch);
-  } catch (const Error& error) {
-    if (family.backend != "cuda") GTEST_SKIP() << error.what();
-  }
   // A family offers variants only for shapes that they suit, so they are drawn for the op's suites and
   // checked on less.
   const Target target = target_for_arch(arch);

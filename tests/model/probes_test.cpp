@@ -56,26 +56,16 @@ unsigned place(unsigned offset, unsigned swizzle) {
   return line * 128 + (offset % 128 / 16 ^ line % (swizzle / 16)) * 16 + offset % 16;
 }
 
-std::string find_hopper() {
-  for (const DeviceInfo& info : list_devices().devices) {
-    if (info.target.arch == "sm_90a") return info.id;
-  }
-  return "";
-}
-
 class Probe : public testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
-    static const std::string hopper = find_hopper();
-    const std::string id = GetParam() == std::string("hopper") ? hopper : "model:sm_90a";
+    const std::string id = GetParam() == std::string("hopper") ? find_gpu("sm_90a") : "model:sm_90a";
     if (id.empty()) GTEST_SKIP() << "needs an sm_90a GPU";
-    // Never destroyed: a driver may be gone before the program's statics are.
-    static auto& loaded = *new std::map<std::string, RawKernels>;
     const std::vector<std::string> names = {"tensor_copy",       "multicast",    "phases",
                                             "remote_stores",     "addresses",    "alignment_beside_statics",
                                             "warpgroup_product", "warp_product", "arithmetic",
                                             "across_lanes"};
-    kernels = &loaded.try_emplace(id, id, test_kernel("probes.cu"), names).first->second;
+    kernels = &RawKernels::of(id, "probes.cu", names);
   }
 
   // Copies the box at `corner` of a dense tensor to `offset`, and compares all of shared memory.
@@ -109,13 +99,6 @@ class Probe : public testing::TestWithParam<const char*> {
     map.base = tensor.data();
     kernels->device().encode(map, bytes);
     return bytes;
-  }
-
-  template <class... Args>
-  Words words_from(const char* kernel, const KernelCall& call, std::size_t count, Args... args) {
-    const Memory out = kernels->upload(Words(count, 0xDEAD));
-    kernels->launch(kernel, call, args..., out.data());
-    return kernels->download<std::uint32_t>(out);
   }
 
   RawKernels* kernels = nullptr;
@@ -159,7 +142,8 @@ TEST_P(Probe, MulticastReachesTheMaskAndCountsInFullEverywhere) {
 
 TEST_P(Probe, APhaseEndsWhenArrivalsAndBytesAreBothIn) {
   const Memory in = kernels->upload(Bytes(64));
-  EXPECT_EQ(words_from("phases", sizes(1, 1, kShared), 10, in.data()), (Words{1, 0, 0, 1, 0, 0, 0, 1, 0, 1}));
+  EXPECT_EQ(kernels->words_from("phases", sizes(1, 1, kShared), 10, in.data()),
+            (Words{1, 0, 0, 1, 0, 0, 0, 1, 0, 1}));
 }
 
 TEST_P(Probe, StoresAndArrivalsReachAnotherBlock) {
@@ -170,7 +154,7 @@ TEST_P(Probe, StoresAndArrivalsReachAnotherBlock) {
           std::bit_cast<std::uint32_t>(static_cast<float>(1000 * block + i));
     }
   }
-  EXPECT_EQ(words_from("remote_stores", sizes(4, 64, kShared, 4), expected.size()), expected);
+  EXPECT_EQ(kernels->words_from("remote_stores", sizes(4, 64, kShared, 4), expected.size()), expected);
 }
 
 TEST_P(Probe, SharedAddressesHoldTheRank) {
@@ -179,13 +163,14 @@ TEST_P(Probe, SharedAddressesHoldTheRank) {
     const unsigned rank = block / 4 * 2 + block % 2;
     expected.insert(expected.end(), {rank, rank << 24 | 1024, 3 << 24 | 1040});
   }
-  EXPECT_EQ(words_from("addresses",
-                       {.grid = {4, 2, 1}, .block = {1, 1, 1}, .cluster = {2, 2, 1}, .smem = kShared}, 24),
-            expected);
+  EXPECT_EQ(
+      kernels->words_from("addresses",
+                          {.grid = {4, 2, 1}, .block = {1, 1, 1}, .cluster = {2, 2, 1}, .smem = kShared}, 24),
+      expected);
 }
 
 TEST_P(Probe, DynamicSharedMemoryStaysAlignedBesideStatic) {
-  EXPECT_EQ(words_from("alignment_beside_statics", sizes(1, 1, kShared), 1), Words{0});
+  EXPECT_EQ(kernels->words_from("alignment_beside_statics", sizes(1, 1, kShared), 1), Words{0});
 }
 
 TEST_P(Probe, DescriptorsPickTheMatrixOfWgmma) {
@@ -257,7 +242,7 @@ TEST_P(Probe, ArithmeticAtItsEdges) {
     expected.push_back(each.back());
   }
   const Memory in = kernels->upload(operands);
-  EXPECT_EQ(words_from("arithmetic", sizes(1, cases.size()), cases.size(), in.data()), expected);
+  EXPECT_EQ(kernels->words_from("arithmetic", sizes(1, cases.size()), cases.size(), in.data()), expected);
 }
 
 TEST_P(Probe, ShufflesVotesAndElection) {
@@ -267,7 +252,7 @@ TEST_P(Probe, ShufflesVotesAndElection) {
                                      lane % 16 >= 3 ? lane - 3 : lane, lane < 8 ? 0x49U : 0x49249200U, 1,
                                      lane == 0 ? 1U : 0U});
   }
-  EXPECT_EQ(words_from("across_lanes", sizes(1, 32), expected.size()), expected);
+  EXPECT_EQ(kernels->words_from("across_lanes", sizes(1, 32), expected.size()), expected);
 }
 
 INSTANTIATE_TEST_SUITE_P(Model, Probe, testing::Values("model"));

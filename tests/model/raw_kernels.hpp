@@ -1,6 +1,7 @@
 // Launches the kernels of a source on any device, with no op or family around them.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <string>
@@ -25,6 +26,14 @@ inline CompileJob job_for(const std::string& source, const std::string& arch) {
           .include = {builtin_kernels() / "include"}};
 }
 
+/// The first device with this architecture, or "".
+inline std::string find_gpu(const std::string& arch) {
+  static const std::vector<DeviceInfo> devices = list_devices().devices;
+  const auto found =
+      std::ranges::find_if(devices, [&](const DeviceInfo& each) { return each.target.arch == arch; });
+  return found != devices.end() ? found->id : "";
+}
+
 class RawKernels {
  public:
   RawKernels(const std::string& device_id, const std::string& source, const std::vector<std::string>& names) {
@@ -33,11 +42,21 @@ class RawKernels {
     const Target& target = device_->info().target;
     CompileJob job = job_for(source, target.arch);
     job.entries = names;
-    const Binary binary = find_compiler(target.model ? "model" : "nvrtc").compile(job);
+    const Binary binary = find_compiler(target.model              ? "model"
+                                        : target.backend == "hip" ? "clang"
+                                                                  : "nvrtc")
+                              .compile(job);
     if (!binary.ok) throw Error(binary.log);
     module_ = device_->load(binary.bytes);
     for (std::size_t i = 0; i < names.size(); ++i)
       functions_[names[i]] = module_->function(binary.symbols[i]);
+  }
+
+  /// Loaded once and never destroyed: a driver may be gone before the program's statics are.
+  static RawKernels& of(const std::string& device_id, const std::string& file,
+                        const std::vector<std::string>& names) {
+    static auto& loaded = *new std::map<std::string, RawKernels>;
+    return loaded.try_emplace(device_id + file, device_id, test_kernel(file), names).first->second;
   }
 
   Device& device() { return *device_; }
@@ -64,6 +83,15 @@ class RawKernels {
     call.args = addresses;
     device_->launch(call, device_->stream());
     device_->synchronize();
+  }
+
+  /// What a kernel writes to its last argument.
+  template <class... Args>
+  std::vector<std::uint32_t> words_from(const std::string& name, const KernelCall& call, std::size_t count,
+                                        Args... args) {
+    const Memory out = upload(std::vector<std::uint32_t>(count, 0xDEAD));
+    launch(name, call, args..., out.data());
+    return download<std::uint32_t>(out);
   }
 
  private:

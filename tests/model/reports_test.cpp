@@ -1,22 +1,15 @@
 // What the engine catches, and what it says.
 #include <gmock/gmock.h>
 
-#include <algorithm>
 #include <set>
 
-#include "raw_kernels.hpp"
-#include "variants/files.hpp"
+#include "mistakes.hpp"
 
 namespace tilebook::test {
 namespace {
 
-using testing::AllOf;
 using testing::HasSubstr;
 using Words = std::vector<std::uint32_t>;
-
-struct Mistake {
-  std::string kernel, report;
-};
 
 const std::vector<Mistake> kMistakes = {
     {"global_read",
@@ -37,51 +30,17 @@ const std::vector<Mistake> kMistakes = {
     {"endless_poll", "waits in a loop that polls memory"},
     {"huge_local_array", "of local memory"}};
 
-RawKernels& kernels() {
-  static RawKernels loaded = [] {
-    std::vector<std::string> names = {"fill", "follow", "reverse", "take_turns", "grid_barrier"};
-    for (const Mistake& mistake : kMistakes) names.push_back(mistake.kernel);
-    return RawKernels("model:sm_90a", test_kernel("mistakes.cu"), names);
-  }();
+Mistakes& kernels() {
+  static Mistakes loaded("model:sm_90a", "mistakes.cu", kMistakes,
+                         {"fill", "follow", "reverse", "take_turns", "grid_barrier"});
   return loaded;
 }
 
-// Zeros, which are all that the next launches may touch.
-Memory fresh_data(std::uint64_t seed = 0) {
-  Memory data = kernels().upload(Words(1024));
-  const std::span<std::byte> all(data.data(), data.size());
-  kernels().device().begin_check({&all, 1}, seed);
-  return data;
-}
-
-template <class Action>
-std::string error_of(Action action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "";
-}
-
-std::string report_of(const std::string& kernel, int wrong, const KernelCall& call = sizes(1, 128, 4096)) {
-  return error_of([&] { kernels().launch(kernel, call, fresh_data().data(), wrong); });
-}
-
-TEST(ModelReports, NameEachMistakeAndItsLine) {
-  const std::string source = read_file(test_kernel("mistakes.cu"));
-  for (const auto& [kernel, report] : kMistakes) {
-    const auto line = std::ranges::count(source.substr(0, source.find("// " + kernel + "\n")), '\n') + 1;
-    EXPECT_THAT(report_of(kernel, 1),
-                AllOf(HasSubstr(report), HasSubstr("at mistakes.cu:" + std::to_string(line))))
-        << kernel;
-    EXPECT_EQ(report_of(kernel, 0), "") << kernel;
-  }
-}
+TEST(ModelReports, NameEachMistakeAndItsLine) { kernels().expect_each_reported(); }
 
 TEST(ModelReports, AnOverlappingStepMustWaitBeforeItReadsWhatWasWritten) {
   const auto run = [](int wrong, bool overlap) {
-    const Memory data = fresh_data();
+    const Memory data = kernels().fresh_data();
     KernelCall call = sizes(1, 128);
     kernels().launch("fill", call, data.data(), 0);
     call.overlap = overlap;
@@ -93,15 +52,15 @@ TEST(ModelReports, AnOverlappingStepMustWaitBeforeItReadsWhatWasWritten) {
 }
 
 TEST(ModelReports, LaunchesThatTheChipRefusesAreRefused) {
-  EXPECT_THAT(report_of("fill", 0, sizes(1, 1025)), HasSubstr("1025 threads"));
-  EXPECT_THAT(report_of("fill", 0, sizes(1, 32, 228 << 10)), HasSubstr("bytes of shared memory"));
-  EXPECT_THAT(report_of("fill", 0, sizes(3, 32, 0, 2)), HasSubstr("not whole clusters"));
-  EXPECT_THAT(report_of("reverse", 0, sizes(1, 128, 227 << 10)),
+  EXPECT_THAT(kernels().report_of("fill", 0, sizes(1, 1025)), HasSubstr("1025 threads"));
+  EXPECT_THAT(kernels().report_of("fill", 0, sizes(1, 32, 228 << 10)), HasSubstr("bytes of shared memory"));
+  EXPECT_THAT(kernels().report_of("fill", 0, sizes(3, 32, 0, 2)), HasSubstr("not whole clusters"));
+  EXPECT_THAT(kernels().report_of("reverse", 0, sizes(1, 128, 227 << 10)),
               HasSubstr("this variable takes the block's shared memory to"));
 }
 
 TEST(ModelReports, TensorMapsThatTheDriverRefusesAreRefused) {
-  const Memory data = fresh_data();
+  const Memory data = kernels().fresh_data();
   const auto refusal = [&](auto change) {
     TensorMapCall map{.base = data.data(),
                       .rank = 3,
@@ -139,7 +98,7 @@ TEST(ModelScheduler, AMissingBarrierGivesAWrongAnswer) {
   Words reversed(1024);
   for (unsigned i = 0; i < reversed.size(); ++i) reversed[i] = i ^ 127;
   for (const int wrong : {0, 1}) {
-    const Memory data = fresh_data();
+    const Memory data = kernels().fresh_data();
     kernels().launch("reverse", sizes(8, 128, 512), data.data(), wrong);
     EXPECT_EQ(kernels().download<std::uint32_t>(data) == reversed, wrong == 0);
   }
@@ -147,7 +106,7 @@ TEST(ModelScheduler, AMissingBarrierGivesAWrongAnswer) {
 
 TEST(ModelScheduler, TheSeedDecidesTheOrderOfBlocksAndWarps) {
   const auto order = [](std::uint64_t seed) {
-    const Memory data = fresh_data(seed);
+    const Memory data = kernels().fresh_data(seed);
     kernels().launch("take_turns", sizes(4, 128), data.data(), 0);
     return kernels().download<std::uint32_t>(data);
   };
@@ -159,8 +118,8 @@ TEST(ModelScheduler, TheSeedDecidesTheOrderOfBlocksAndWarps) {
 
 // 100 KiB each lets two blocks share each of an H100's 132 multiprocessors.
 TEST(ModelScheduler, AsManyBlocksAreResidentAsOnTheChip) {
-  EXPECT_EQ(report_of("grid_barrier", 0, sizes(264, 1, 100 << 10)), "");
-  EXPECT_THAT(report_of("grid_barrier", 0, sizes(265, 1, 100 << 10)), HasSubstr("deadlock"));
+  EXPECT_EQ(kernels().report_of("grid_barrier", 0, sizes(264, 1, 100 << 10)), "");
+  EXPECT_THAT(kernels().report_of("grid_barrier", 0, sizes(265, 1, 100 << 10)), HasSubstr("deadlock"));
 }
 
 }  // namespace

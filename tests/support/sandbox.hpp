@@ -32,6 +32,12 @@ MATCHER_P(Refuses, text, "") {
 
 /// A test that runs in an empty folder of its own.
 class Sandbox : public testing::Test {
+ public:
+  /// Runs any program. `start` and `finish` are its two halves.
+  static Ran run(const Words& command);
+  static pid_t start(const Words& command);
+  static Ran finish(pid_t pid);
+
  protected:
   Sandbox();
   ~Sandbox() override;
@@ -44,11 +50,6 @@ class Sandbox : public testing::Test {
 
   static std::string tuner_path();
   static Ran tuner(const Words& arguments);
-
-  /// Runs any program. `start` and `finish` are its two halves.
-  static Ran run(const Words& command);
-  static pid_t start(const Words& command);
-  static Ran finish(pid_t pid);
 
   /// The rows of a query on a book, each with its columns joined by `|`.
   static Words rows(const std::string& query, const std::string& book = "tilebook.db");
