@@ -4,6 +4,7 @@ project(tilebook VERSION 0.1.0 LANGUAGES C CXX)
 option(TILEBOOK_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TILEBOOK_INSTALL "Make the installation and the packages" ${PROJECT_IS_TOP_LEVEL})
 option(TILEBOOK_WERROR "Treat warnings as errors" OFF)
+set(TILEBOOK_HIP_PLATFORM amd CACHE STRING "Whose GPUs hip:N opens: amd, or nvidia to try that back end without an AMD GPU")
 
 # A project that fetches this one gets the lookup library, which needs only SQLite, unless it asks for more.
 set(default_parts lookup)

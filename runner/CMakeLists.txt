@@ -1,3 +1,4 @@
 tilebook_library(runner FOLDERS process compile measure PUBLIC tilebook::db tilebook::launch
                  PRIVATE benchmark::benchmark nlohmann_json::nlohmann_json)
 tilebook_use_cuda_headers(tilebook_runner)
+tilebook_use_hip(tilebook_runner amd)  # for hipRTC

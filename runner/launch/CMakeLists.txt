@@ -1,5 +1,6 @@
 tilebook_library(launch PUBLIC tilebook::lookup Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 tilebook_use_cuda_headers(tilebook_launch)
+tilebook_use_hip(tilebook_launch ${TILEBOOK_HIP_PLATFORM})
 
 # It checks programs against their hashes, and must not need the manifest reader, or any library, for that.
 target_sources(tilebook_launch PRIVATE ${PROJECT_SOURCE_DIR}/variants/hash.cpp)

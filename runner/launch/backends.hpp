@@ -20,6 +20,9 @@ void add_backend(const Backend& backend);
 
 Backend cpu_backend();
 Backend cuda_backend();
+Backend hip_backend();
+
+std::vector<DeviceInfo> describe_each(int count, DeviceInfo (*describe)(int index));
 
 /// The N of `cuda:N`, checked against the number of devices.
 int device_index(std::string_view prefix, std::string_view suffix, int count);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "runner/launch/cuda_driver.hpp"
+#include "runner/launch/gpu_graph.hpp"
 #include "runner/launch/nvml.hpp"
 
 namespace tilebook {
@@ -144,44 +145,22 @@ class CudaModule final : public Module {
   int smem_;
 };
 
-class CudaGraph final : public Batch {
- public:
-  CudaGraph(CUstream stream, const std::array<CUevent, 2>& events,
-            const std::function<void(Stream)>& launches)
-      : stream_(stream), events_(events) {
-    CUgraph graph = nullptr;
-    cuda_.check(cuda_.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED), "capturing a graph");
-    try {
-      launches(stream);
-    } catch (...) {
-      if (cuda_.cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS) cuda_.cuGraphDestroy(graph);
-      throw;
-    }
-    cuda_.check(cuda_.cuStreamEndCapture(stream, &graph), "capturing a graph");
-    const CUresult result = cuda_.cuGraphInstantiateWithFlags(&graph_, graph, 0);
-    cuda_.cuGraphDestroy(graph);
-    cuda_.check(result, "building a graph");
-    cuda_.cuGraphUpload(graph_, stream);
-  }
+using CudaGraph = GpuGraph<CUresult, CUstream, CUevent, CUgraph, CUgraphExec, CUstreamCaptureMode>;
 
-  ~CudaGraph() override { cuda_.cuGraphExecDestroy(graph_); }
-
-  double run_us() override {
-    float milliseconds = 0;
-    cuda_.check(cuda_.cuEventRecord(events_[0], stream_), "recording an event");
-    cuda_.check(cuda_.cuGraphLaunch(graph_, stream_), "launching a graph");
-    cuda_.check(cuda_.cuEventRecord(events_[1], stream_), "recording an event");
-    cuda_.check(cuda_.cuStreamSynchronize(stream_), "running a graph");
-    cuda_.check(cuda_.event_elapsed_time(&milliseconds, events_[0], events_[1]), "reading a time");
-    return milliseconds * 1000.0;
-  }
-
- private:
-  const CudaDriver& cuda_ = cuda_driver();
-  CUstream stream_;
-  std::array<CUevent, 2> events_;
-  CUgraphExec graph_ = nullptr;
-};
+CudaGraph::Calls graph_calls(const CudaDriver& cuda) {
+  return {.check = [](CUresult result, const char* action) { cuda_driver().check(result, action); },
+          .relaxed = CU_STREAM_CAPTURE_MODE_RELAXED,
+          .begin_capture = cuda.cuStreamBeginCapture,
+          .end_capture = cuda.cuStreamEndCapture,
+          .instantiate = cuda.cuGraphInstantiateWithFlags,
+          .destroy = cuda.cuGraphDestroy,
+          .upload = cuda.cuGraphUpload,
+          .launch = cuda.cuGraphLaunch,
+          .destroy_executable = cuda.cuGraphExecDestroy,
+          .record = cuda.cuEventRecord,
+          .synchronize = cuda.cuStreamSynchronize,
+          .elapsed = cuda.event_elapsed_time};
+}
 
 class CudaDevice final : public Device {
  public:
@@ -311,7 +290,7 @@ class CudaDevice final : public Device {
 
   std::unique_ptr<Batch> record(std::function<void(Stream)> launches) override {
     const InContext scope(cuda_, context_);
-    return std::make_unique<CudaGraph>(stream_, events_, launches);
+    return std::make_unique<CudaGraph>(graph_calls(cuda_), stream_, events_, launches);
   }
 
  private:
@@ -326,13 +305,7 @@ class CudaDevice final : public Device {
 }  // namespace
 
 Backend cuda_backend() {
-  return {"cuda",
-          [] {
-            std::vector<DeviceInfo> devices(device_count());
-            for (std::size_t index = 0; index < devices.size(); ++index)
-              devices[index] = describe(static_cast<int>(index));
-            return devices;
-          },
+  return {"cuda", [] { return describe_each(device_count(), describe); },
           [](std::string_view suffix) -> std::unique_ptr<Device> {
             return std::make_unique<CudaDevice>(device_index("cuda", suffix, device_count()));
           }};

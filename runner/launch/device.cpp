@@ -10,7 +10,7 @@ namespace tilebook {
 namespace {
 
 std::vector<Backend>& backends() {
-  static std::vector<Backend> all = {cuda_backend(), cpu_backend()};
+  static std::vector<Backend> all = {cuda_backend(), hip_backend(), cpu_backend()};
   return all;
 }
 
@@ -42,6 +42,12 @@ std::unique_ptr<Batch> Device::record(std::function<void(Stream)> launches) {
 }
 
 void add_backend(const Backend& backend) { backends().insert(backends().end() - 1, backend); }
+
+std::vector<DeviceInfo> describe_each(int count, DeviceInfo (*describe)(int index)) {
+  std::vector<DeviceInfo> devices(count);
+  for (int index = 0; index < count; ++index) devices[index] = describe(index);
+  return devices;
+}
 
 int device_index(std::string_view prefix, std::string_view suffix, int count) {
   const std::int64_t index = suffix.empty() ? 0 : parse_integer(suffix).value_or(-1);

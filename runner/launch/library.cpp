@@ -25,6 +25,13 @@ Library Library::find(const std::vector<std::string>& names) {
   throw Error(reason);
 }
 
+std::optional<Library> Library::loaded(const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    if (void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_NOLOAD)) return Library(handle, -1);
+  }
+  return std::nullopt;
+}
+
 Library Library::from_bytes(std::string_view bytes) {
   Library library(nullptr, memfd_create("tilebook", MFD_CLOEXEC));
   while (!bytes.empty()) {

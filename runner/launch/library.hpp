@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,9 @@ class Library {
  public:
   /// The first of these names that loads. It stays loaded for good, as drivers expect.
   static Library find(const std::vector<std::string>& names);
+
+  /// The first of these that the process has loaded already, if any.
+  static std::optional<Library> loaded(const std::vector<std::string>& names);
 
   /// One that is held in memory. It is unloaded with this object.
   static Library from_bytes(std::string_view bytes);
