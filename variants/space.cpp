@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 #include <tilebook/error.hpp>
 
@@ -37,8 +38,12 @@ Space::Space(const Family& family, const Target& target, ShapeView shape, const 
   };
   for (std::size_t i = 0; i < family.recipe.require.size(); ++i)
     add(family.recipe.require[i], family.require_places[i]);
-  for (const auto& [rule, place] : family.offer) add(rule, place);
   add(where, "--where");
+  for (const auto& [name, point] : family.presets) {
+    if (broken(point) == nullptr) extras_.insert(point);
+  }
+  for (const auto& [rule, place] : family.offer) add(rule, place);
+  std::erase_if(extras_, [&](const Point& point) { return broken(point) == nullptr; });
 }
 
 const Space::Rule* Space::broken(std::size_t depth, Expr::Slots slots) const {
@@ -83,9 +88,10 @@ double Space::combinations(std::size_t depth) const {
   return count;
 }
 
-bool Space::contains(const Point& point) const { return broken(point) == nullptr; }
+bool Space::contains(const Point& point) const { return broken(point) == nullptr || extras_.contains(point); }
 
 void Space::for_each(const std::function<bool(const Point&)>& visit) const {
+  if (!std::ranges::all_of(extras_, visit)) return;
   Walk walk(*this);
   walk.visit = visit;
   descend(walk, 0);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -48,6 +49,7 @@ class Space final : public SearchSpace {
   const Family* family_;
   std::vector<Axis> axes_;
   std::vector<std::vector<Rule>> rules_;    // by the number of axes that must have values
+  std::set<Point> extras_;                  // valid presets that an `offer` would leave out
   mutable std::shared_ptr<Census> census_;  // made on first use, so a space and its copies are for one thread
 };
 

@@ -68,6 +68,7 @@ struct Space::Census {
     for (std::size_t axis = 0; axis < space.axes_.size(); ++axis) mention(axis);
 
     Space other = space;
+    other.extras_.clear();
     std::vector<std::string> names(first), new_names(first);
     for (std::size_t i = 0; i < order.size(); ++i) {
       other.axes_[i] = space.axes_[order[i]];
@@ -164,7 +165,7 @@ Space::Census& Space::census() const {
   return *census_;
 }
 
-double Space::size() const { return census().size; }
+double Space::size() const { return census().size + static_cast<double>(extras_.size()); }
 
 bool Space::size_is_exact() const { return census().exact || census().reordered; }
 
@@ -182,6 +183,10 @@ std::optional<Point> Space::sample(std::mt19937_64& random) const {
     if (contains(point)) return point;
   }
   Census& counted = census();
+  if (!extras_.empty()) {
+    const double place = static_cast<double>(random() >> 11) * 0x1p-53 * size();
+    if (place < static_cast<double>(extras_.size())) return *std::next(extras_.begin(), static_cast<int>(place));
+  }
   if (counted.size == 0) return std::nullopt;
   if (counted.reordered) {
     const Point other = *counted.reordered->sample(random);

@@ -104,7 +104,8 @@ ROWS = 16
 [lists]
 DATA = ["y", "x", 7]
 )");
-  EXPECT_THAT(names({2, 8}), ElementsAre("derived:UNROLL=1,ROWS=1,MODE=safe,THREADS=96",
+  EXPECT_THAT(names({2, 8}), ElementsAre("derived:UNROLL=1,ROWS=16,MODE=safe,THREADS=96",
+                                         "derived:UNROLL=1,ROWS=1,MODE=safe,THREADS=96",
                                          "derived:UNROLL=2,ROWS=1,MODE=safe,THREADS=96"));
   const Registry registry({"k"});
   const Family& family = registry.family("derived");
@@ -151,6 +152,7 @@ TEST_F(Manifests, EachMistakeNamesItsFileLineAndKey) {
       {"\"fast\"", "\"a; b\"", "family.toml:11: 'axes.MODE'", "identifier"},
       {"THREADS =", "x =", "family.toml:13: 'let.x'", "already taken"},
       {"ROWS = 1\n", "ROWS = 2\n", "family.toml:14: 'presets.plain'", "one of 1, 16, 64"},
+      {"ROWS = 1\n", "like = 'plain'\n", "family.toml:16: 'presets.plain.like'", "no earlier preset"},
       {"kernel = \"row_sum\"", "kernel = \"f(); g\"", "family.toml:19: 'step.kernel'", "not a name"},
       {"block =", "blocks =", "family.toml:21: 'step.blocks'", "unknown key"},
       {R"("x", "y")", R"("x", "z")", "family.toml:22: 'step.args'", "unknown name 'z'"}};
@@ -258,6 +260,31 @@ TEST_F(Enumeration, AVariantIsNamedInAnyOrderOrByAPreset) {
             registry.variant("tiled:plain").point);
   for (const char* name : {"tiled", "tiled:ROWS=1", "tiled:fancy", "tiled:UNROLL=1,ROWS=1,MODE=safe,ROWS=16"})
     EXPECT_THROW(registry.variant(name), Error) << name;
+}
+
+TEST_F(Enumeration, APresetIsOfferedWhereverItIsValid) {
+  write("k/family.toml", kFamily + "[presets.tall]\nlike = 'plain'\nUNROLL = 8\nROWS = 16\n");
+  const std::string tall = "tiled:UNROLL=8,ROWS=16,MODE=safe";
+  EXPECT_THAT(names({2, 8}), AllOf(testing::SizeIs(5), testing::Contains(tall)));
+  EXPECT_THAT(names({16, 8}), AllOf(testing::SizeIs(8), testing::Contains(tall)));
+  EXPECT_THAT(names({2, 4}), testing::SizeIs(2));
+  EXPECT_THAT(names({2, 8}, {.where = "MODE == 'fast'"}), testing::SizeIs(2));
+
+  // Too sparse for blind draws.
+  edit("k/family.toml", "ROWS <= M", "ROWS == 1 and UNROLL == 1 and MODE == 'safe' and WIDE == 0");
+  std::string values = "0";
+  for (int i = 1; i < 1000; ++i) values += ", " + std::to_string(i);
+  edit("k/family.toml", "[let]", "WIDE = [" + values + "]\n[let]");
+  edit("k/family.toml", "[presets.plain]", "[presets.plain]\nWIDE = 0");
+  const Registry registry({"k"});
+  const Variant preset = registry.variant("tiled:tall");
+  const Space space(*preset.family, target_for_arch("sm_90a"), Shape{2, 8});
+  EXPECT_EQ(space.size(), 2);
+  EXPECT_TRUE(space.contains(preset.point));
+  std::mt19937_64 random(1);
+  int drawn = 0;
+  for (int i = 0; i < 200; ++i) drawn += space.sample(random) == preset.point ? 1 : 0;
+  EXPECT_NEAR(drawn, 100, 30);
 }
 
 TEST_F(Enumeration, AHugeSpaceIsPrunedAndSampledButNeverListed) {

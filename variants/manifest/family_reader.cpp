@@ -115,8 +115,19 @@ class FamilyReader {
 
   void read_preset(const Field& table) {
     std::vector<std::string> settings;
-    for (const Field& setting : table.entries())
-      settings.push_back(setting.key() + "=" + value_text(setting));
+    const Field like = table["like"];
+    const bool derived = like && std::ranges::count(family_.axes, "like", &Axis::name) == 0;
+    if (derived) {
+      const auto other = family_.presets.find(like.text());
+      if (other == family_.presets.end()) like.fail("there is no earlier preset " + quote(like.text()));
+      for (std::size_t i = 0; i < family_.axes.size(); ++i) {
+        const Axis& axis = family_.axes[i];
+        if (!table[axis.name]) settings.push_back(axis.name + "=" + axis.texts[other->second[i]]);
+      }
+    }
+    for (const Field& setting : table.entries()) {
+      if (!derived || setting.key() != "like") settings.push_back(setting.key() + "=" + value_text(setting));
+    }
     table.blame([&] { family_.presets[table.key()] = parse_params(family_, join(settings, ",")); });
   }
 
