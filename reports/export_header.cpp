@@ -17,8 +17,9 @@ namespace @NAMESPACE@ {
 
 using Size = long long;
 
-inline constexpr const char* kDevice = @DEVICE@;
-inline constexpr const char* kLayout = @LAYOUT@;
+// The data are hidden, or two shared libraries with tables of this op would both get the first one's.
+[[gnu::visibility("hidden")]] inline constexpr const char* kDevice = @DEVICE@;
+[[gnu::visibility("hidden")]] inline constexpr const char* kLayout = @LAYOUT@;
 
 struct Variant {
   const char* family;
@@ -45,7 +46,7 @@ struct Variant {
   }
 };
 
-inline constexpr Variant kVariants[] = {
+[[gnu::visibility("hidden")]] inline constexpr Variant kVariants[] = {
 @VARIANTS@};
 
 // False if no variant is valid for the shape.
@@ -81,7 +82,7 @@ struct Rule {
   double time_us;  // 0 unless it was timed on this key
 };
 
-inline constexpr Rule kRules[] = {
+[[gnu::visibility("hidden")]] inline constexpr Rule kRules[] = {
 @RULES@};
 constexpr int kRuleCount = sizeof kRules / sizeof kRules[0];
 

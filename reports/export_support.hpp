@@ -84,8 +84,8 @@ inline CUtensorMap tensor_map(const void* base, int type, unsigned rank, std::ar
   return map;
 }
 
-// Runs the steps of one call.
-class Steps {
+// Runs the steps of one call. It is hidden, so that no other export in the process shares its flags.
+class [[gnu::visibility("hidden")]] Steps {
  public:
   explicit Steps(void* stream) : stream_(static_cast<cudaStream_t>(stream)) {}
 

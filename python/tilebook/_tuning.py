@@ -50,7 +50,7 @@ def _words(name: str, value: object) -> list[str]:
 
 def sweep(
     op: str | None = None,
-    shapes: Iterable[Sequence[int] | str] = (),
+    shapes: Iterable[Sequence[int] | str] | File = (),
     *,
     db: File = "tilebook.db",
     quiet: bool = False,
@@ -58,14 +58,16 @@ def sweep(
 ) -> list[Row]:
     """Runs `tuner sweep`, and gives the rows of its summary.
 
+    `shapes` is a list of them, or a file as `--shapes` takes it, such as a model's config.json.
     Each further option is a keyword: `suite="leaderboard"`, `time_limit=60`, `retune=True`, `family=["a", "b"]`.
     A shape with no winner is not an error.
     """
-    texts = [
-        shape if isinstance(shape, str) else "x".join(map(str, shape))
-        for shape in shapes
-    ]
-    given = {"op": op, "shape": texts, "db": os.fspath(db), "json": True, **options}
+    given: dict[str, object] = {"op": op, "db": os.fspath(db), "json": True, **options}
+    if isinstance(shapes, str | os.PathLike):
+        given["shapes"] = os.fspath(shapes)
+    else:
+        texts = [shape if isinstance(shape, str) else "x".join(map(str, shape)) for shape in shapes]
+        given = {"shape": texts} | given
     command = [
         _tuner(),
         "sweep",

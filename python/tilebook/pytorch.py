@@ -1,5 +1,6 @@
 """Tuned kernels on PyTorch tensors: on the current stream, under `torch.compile`, and in CUDA graphs."""
 
+import functools
 import itertools
 import weakref
 from collections.abc import Mapping, Sequence
@@ -38,6 +39,13 @@ def _torch_type(dtype: str) -> Any:
     )
 
 
+def resolve_device(device: "torch.device | str | None") -> torch.device:
+    """The device as its tensors name it; by default the current GPU or else the CPU."""
+    if device is None:
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    return torch.empty(0, device=device).device
+
+
 class Kernel:
     """One op on one device, by default the current GPU or else the CPU. It makes a `Layer` for each set of weights."""
 
@@ -48,9 +56,7 @@ class Kernel:
         device: "torch.device | str | None" = None,
         options: Options | None = None,
     ) -> None:
-        self.device = torch.empty(
-            0, device=device or ("cuda" if torch.cuda.is_available() else "cpu")
-        ).device
+        self.device = resolve_device(device)
         backend = (
             "hip"
             if torch.version.hip and self.device.type == "cuda"
@@ -60,6 +66,7 @@ class Kernel:
             book, op, f"{backend}:{self.device.index or 0}", options
         )
         self.table = self.launcher.table
+        self._adopt = functools.lru_cache(4096)(functools.partial(_adopt, self.launcher))
 
     def pack(self, largest: Sequence[int], /, **plain: torch.Tensor) -> "Layer":
         """Packs plain weights, and loads the variants for every dynamic size up to the one in `largest`."""
@@ -88,6 +95,17 @@ class Kernel:
             self.launcher.adopt(layout, largest, self.views(packed)),
         )
 
+    def bind(self, shape: Sequence[int], packed: Mapping[str, torch.Tensor]) -> Weights:
+        """Packed tensors as `launch` takes them. The caller keeps them alive."""
+        return self._adopt(tuple(shape), tuple(self.views(packed).items()))
+
+    def launch(self, shape: Sequence[int], weights: Weights, tensors: Mapping[str, torch.Tensor]) -> None:
+        """Runs the op on the current stream. `tensors` are its inputs and results."""
+        # PyTorch's allocator knows of streams and graphs, so each call has a workspace of its own.
+        needed = self.launcher.workspace_bytes(shape)
+        workspace = torch.empty(needed, dtype=torch.uint8, device=self.device)
+        self.launcher.launch(shape, weights, self.views(tensors), (workspace.data_ptr(), needed), self.stream())
+
     def stream(self) -> int:
         return (
             0
@@ -108,6 +126,10 @@ class Kernel:
             )
             for name, each in tensors.items()
         }
+
+
+def _adopt(launcher: Launcher, shape: Sequence[int], packed: Sequence[tuple[str, Tensor]]) -> Weights:
+    return launcher.adopt(launcher.table.layout, shape, dict(packed))
 
 
 class Layer:
@@ -210,14 +232,7 @@ class Layer:
     def _run(self, size: int, tensors: list[torch.Tensor]) -> None:
         results = [result[0] for result in self._results]
         names = [name for name in self._inputs if name not in results] + results
-        kernel, shape = self.kernel, self._at(size)
-        # PyTorch's allocator knows of streams and graphs, so each call has a workspace of its own.
-        needed = kernel.launcher.workspace_bytes(shape)
-        workspace = torch.empty(needed, dtype=torch.uint8, device=self._device)
-        views = kernel.views(dict(zip(names, tensors, strict=True)))
-        kernel.launcher.launch(
-            shape, self._packed, views, (workspace.data_ptr(), needed), kernel.stream()
-        )
+        self.kernel.launch(self._at(size), self._packed, dict(zip(names, tensors, strict=True)))
 
 
 def _extents(specs: Sequence[TensorSpec], sizes: Sequence[int]) -> list[int] | None:

@@ -1,6 +1,6 @@
-// The CPU winners of mxfp4_gemm beside OpenBLAS sgemm on the unpacked values. docs/cpu.md has the method.
+// The CPU winners of three ops beside OpenBLAS sgemm on the unpacked values. docs/cpu.md has the method.
 //
-// Usage: cpu_gemm_bench [BOOK]. Exits with 1 if a target is missed.
+// Usage: cpu_gemm_bench [BOOK [OP]]. Exits with 1 if a target is missed.
 #include <cblas.h>
 #include <fmt/core.h>
 #include <sched.h>
@@ -29,10 +29,19 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 using Call = std::function<void()>;
 
-constexpr const char* kOp = "mxfp4_gemm";
 constexpr int kRounds = 15;
-constexpr std::pair<const char*, double> kTargets[] = {
-    {"4x2880x512", 15}, {"16x2112x7168", 4}, {"256x3072x1536", 1.5}};
+
+struct Case {
+  const char* op;
+  const char* shape;
+  double target;  // the least ratio of sgemm's time to the winner's
+};
+
+// With many rows the linear ops do sgemm's own arithmetic, so there they can only match it.
+constexpr Case kCases[] = {
+    {"mxfp4_gemm", "4x2880x512", 15},      {"mxfp4_gemm", "16x2112x7168", 4},     {"mxfp4_gemm", "256x3072x1536", 1.5},
+    {"mxfp4_linear", "1x4096x4096", 4},    {"mxfp4_linear", "16x2112x7168", 1.5}, {"mxfp4_linear", "256x3072x1536", 0.9},
+    {"nvfp4_linear", "1x4096x4096", 4},    {"nvfp4_linear", "16x2112x7168", 1.5}, {"nvfp4_linear", "256x3072x1536", 0.9}};
 
 // Normal values, their MXFP4 form, and what that stands for.
 struct Operand {
@@ -48,6 +57,16 @@ struct Operand {
     for (i64 i = 0; i < count; ++i) {
       unpacked[i] = e2m1_to_float(e2m1_at(codes.data(), i)) * e8m0_to_float(scales[i / 32]);
     }
+  }
+
+  // Activations that the op does not quantize.
+  void keep_bf16() { std::ranges::transform(bf16, unpacked.begin(), bf16_to_float); }
+
+  // The same values in NVFP4: these powers of two are all within E4M3's range.
+  void use_e4m3_scales() {
+    std::vector<u8> halves;
+    for (const u8 scale : scales) halves.insert(halves.end(), 2, float_to_e4m3(e8m0_to_float(scale)));
+    scales = std::move(halves);
   }
 };
 
@@ -133,13 +152,13 @@ void take_turn(const Call& call, std::vector<float>& samples) {
   }
 }
 
-Standing tune(const Device& device, const std::string& book, const std::string& shape) {
+Standing tune(const Device& device, const std::string& book, const std::string& op, const std::string& shape) {
   const auto tuner = std::filesystem::canonical("/proc/self/exe").replace_filename("tuner");
   const CommandResult sweep =
-      run_command({tuner, "sweep", "--op", kOp, "--shape", shape, "--device", "cpu", "--db", book});
+      run_command({tuner, "sweep", "--op", op, "--shape", shape, "--device", "cpu", "--db", book});
   if (sweep.status != 0) throw Error("the sweep failed: " + sweep.output);
   std::vector<Standing> standings =
-      Store(book, Store::Mode::read).standings({.op = kOp, .shape = shape, .device = device.info().name});
+      Store(book, Store::Mode::read).standings({.op = op, .shape = shape, .device = device.info().name});
   std::erase_if(standings, [](const Standing& standing) { return !standing.winner; });
   if (standings.empty()) throw Error(book + " has no winner for " + shape);
   return std::ranges::min(standings, {}, [](const Standing& one) { return one.measurement.timing.median; });
@@ -154,11 +173,16 @@ void expect_close(std::span<const std::byte> got, const std::vector<float>& want
   }
 }
 
-bool compare(Device& device, const std::string& book, const std::string& text, double target) {
-  const Standing winner = tune(device, book, text);
+bool compare(Device& device, const std::string& book, const Case& which) {
+  const auto [name, text, target] = which;
+  const std::string op = name;
+  const Standing winner = tune(device, book, op, text);
   const Shape shape = parse_shape(text);
   const i64 m = shape[0], n = shape[1], k = shape[2];
-  const Operand a(m * k, 1), b(n * k, 2);
+  const bool linear = op.ends_with("_linear");
+  Operand a(m * k, 1), b(n * k, 2);
+  if (linear) a.keep_bf16();
+  if (op == "nvfp4_linear") b.use_e4m3_scales();
 
   Store store(book, Store::Mode::read);
   const Program packer(device, store.program(winner.packer).image);
@@ -169,6 +193,7 @@ bool compare(Device& device, const std::string& book, const std::string& text, d
   std::ranges::copy(std::as_bytes(std::span(a.bf16)), buffers["a"].begin());
   std::ranges::copy(std::as_bytes(std::span(b.codes)), buffers["b"].begin());
   std::ranges::copy(std::as_bytes(std::span(b.scales)), buffers["b_scale"].begin());
+  if (linear) std::fill_n(reinterpret_cast<float*>(buffers["row_scale"].data()), n, 1.0F);
   packer.launch(shape, packer_pointers, nullptr);
 
   std::vector<std::size_t> slots;
@@ -205,7 +230,7 @@ bool compare(Device& device, const std::string& book, const std::string& text, d
   const double our_us = summarize(our_samples).median;
   const double blas_us = summarize(blas_samples).median;
   const bool met = blas_us >= target * our_us;
-  fmt::print("{:<14} {:>10.1f} {:>10.1f} {:>6.2f} {:>6} {:<6} {}\n", text, our_us, blas_us, blas_us / our_us,
+  fmt::print("{:<12} {:<14} {:>10.1f} {:>10.1f} {:>6.2f} {:>6} {:<6} {}\n", op, text, our_us, blas_us, blas_us / our_us,
              target, met ? "met" : "MISSED", winner.measurement.name());
   return met;
 }
@@ -218,11 +243,15 @@ int main(int argc, char** argv) try {
   openblas_set_num_threads(static_cast<int>(device->info().target[tilebook::Limit::threads]));
   fmt::print("{}\n{}\nOpenBLAS kernel: {}, threads: {}\n", device->info().name, openblas_get_config(),
              openblas_get_corename(), openblas_get_num_threads());
-  fmt::print("{:<14} {:>10} {:>10} {:>6} {:>6}\n", "shape", "winner us", "sgemm us", "ratio", "target");
+  fmt::print("{:<12} {:<14} {:>10} {:>10} {:>6} {:>6}\n", "op", "shape", "winner us", "sgemm us", "ratio", "target");
   bool met = true;
-  for (const auto& [shape, target] : tilebook::kTargets) {
-    met = tilebook::compare(*device, argc > 1 ? argv[1] : "cpu_gemm_bench.db", shape, target) && met;
+  int count = 0;
+  for (const tilebook::Case& which : tilebook::kCases) {
+    if (argc > 2 && std::string_view(argv[2]) != which.op) continue;
+    met = tilebook::compare(*device, argc > 1 ? argv[1] : "cpu_gemm_bench.db", which) && met;
+    ++count;
   }
+  if (count == 0) throw tilebook::Error(fmt::format("there is no case for the op '{}'", argv[2]));
   return met ? 0 : 1;
 } catch (const std::exception& error) {
   fmt::print(stderr, "cpu_gemm_bench: {}\n", error.what());

@@ -9,6 +9,7 @@ A part that fails is reported, and the rest still run.
 import argparse
 import copy
 import ctypes
+import functools
 import importlib.util
 import math
 import os
@@ -16,6 +17,7 @@ import re
 import statistics
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -26,10 +28,10 @@ sys.path[:0] = [str(ROOT / "python"), str(ROOT / "examples/pytorch")]
 
 import tilebook
 import torch
-from linear import random_weights, reference
+from linear import FP4, random_weights, reference
 from tilebook.pytorch import Kernel
 
-OP = "mxfp4_gemm"
+OPS = ["mxfp4_gemm", "mxfp4_linear", "nvfp4_linear"]
 OTHER_SIZES = [
     3,
     5,
@@ -57,11 +59,29 @@ DEVICE = torch.device("cuda:0" if GPU else "cpu")
 
 # Calls the source export with the op's tensors as an array, whatever the layout makes of them.
 SHIM = """#include "exported.cu"
-namespace gemm = tilebook_mxfp4_gemm;
-extern "C" double book_time(long m, long n, long k) { return gemm::best(m, n, k).time_us; }
+namespace gemm = tilebook_OP;
+extern "C" const char* family(long m, long n, long k) { return gemm::best(m, n, k)->family; }
+extern "C" const char* params(long m, long n, long k) { return gemm::best(m, n, k)->params; }
 extern "C" long workspace_bytes(long m, long n, long k) { return gemm::workspace_bytes(m, n, k); }
 extern "C" void run(void** p, long m, long n, long k, void* stream) { gemm::run(POINTERS, m, n, k, stream); }
 """
+
+
+def problem(op, m, n, k):
+    """Activations, plain weights, and PyTorch's result."""
+    a = torch.randn(m, k, dtype=torch.bfloat16, device=DEVICE)
+    b, b_scale = random_weights(n, k, DEVICE)
+    if op == "mxfp4_gemm":
+        return a, {"b": b, "b_scale": b_scale}, reference(a, b, b_scale).float()
+    scales = torch.exp2(b_scale.float() - 127)
+    if op == "nvfp4_linear":
+        b_scale = torch.rand(n, k // 16, device=DEVICE).to(torch.float8_e4m3fn)
+        scales = b_scale.float()
+    values = torch.tensor(FP4 + [-value for value in FP4], device=DEVICE)
+    wide = values[torch.stack([b & 15, b >> 4], dim=-1).int()].view(*scales.shape, -1) * scales[..., None]
+    row_scale, bias = torch.rand(2, n, device=DEVICE)
+    plain = {"b": b, "b_scale": b_scale.view(torch.uint8), "row_scale": row_scale, "bias": bias}
+    return a, plain, a.float() @ wide.flatten(1).T * row_scale + bias
 
 
 def times_us(contenders, a, weights):
@@ -123,6 +143,7 @@ def text(shape):
 class Bench:
     def __init__(self, options):
         self.options = options
+        self.op = options.op
         self.out = options.out
         self.pairs = [tuple(map(int, pair.split("x"))) for pair in options.pairs]
         self.tuned = [
@@ -137,15 +158,10 @@ class Bench:
         ]
         self.builds = {}
         self.built = {}
-        self.data = {}
-        for n, k in self.pairs:
-            a = torch.randn(options.largest, k, dtype=torch.bfloat16, device=DEVICE)
-            b, b_scale = random_weights(n, k, DEVICE)
-            self.data[n, k] = (
-                a,
-                {"b": b, "b_scale": b_scale},
-                reference(a, b, b_scale).float(),
-            )
+
+    @functools.cached_property
+    def data(self):
+        return {pair: problem(self.op, self.options.largest, *pair) for pair in self.pairs}
 
     def tuner(self, *words):
         done = subprocess.run(
@@ -163,7 +179,7 @@ class Bench:
     def kernel(self, book=None, layout=None):
         return Kernel(
             tilebook.Book(book or self.options.book),
-            OP,
+            self.op,
             DEVICE,
             tilebook.Options(layout=layout),
         )
@@ -172,7 +188,7 @@ class Bench:
         self.tuner(
             "sweep",
             "--op",
-            OP,
+            self.op,
             "--db",
             self.options.book,
             *self.options.sweep,
@@ -189,7 +205,7 @@ class Bench:
         self.tuner(
             "sweep",
             "--op",
-            OP,
+            self.op,
             "--db",
             self.out / "truth.db",
             *more,
@@ -206,7 +222,7 @@ class Bench:
                 self.tuner(
                     "export",
                     "--op",
-                    OP,
+                    self.op,
                     "--db",
                     self.options.book,
                     "--format",
@@ -230,7 +246,7 @@ class Bench:
         )
         shim = self.out / ("shim.cu" if GPU else "shim.cpp")
         shim.write_text(
-            SHIM.replace("POINTERS", ", ".join(f"p[{i}]" for i in range(count + 1)))
+            SHIM.replace("_OP", "_" + self.op).replace("POINTERS", ", ".join(f"p[{i}]" for i in range(count + 1)))
         )
         command = re.search(
             r"// +(.*) -c THIS_FILE", (self.out / "exported.cu").read_text()
@@ -239,6 +255,9 @@ class Bench:
         subprocess.run(
             [*command, *shared, shim, "-o", self.out / "exported.so"], check=True
         )
+        self.load_source()
+
+    def load_source(self):
         self.built["source"] = ctypes.CDLL(str(self.out / "exported.so"))
 
     def build_torch(self):
@@ -287,12 +306,12 @@ class Bench:
 
     def example(self):
         environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
-        command = [
-            sys.executable,
-            ROOT / "examples/pytorch/linear.py",
-            self.options.book,
-            *map(str, self.pairs[0]),
-        ]
+        if self.op == "mxfp4_gemm":
+            script, *words = "linear.py", self.options.book, *map(str, self.pairs[0])
+        else:
+            kind = "modelopt" if self.op == "nvfp4_linear" else "gpt-oss"
+            script, *words = "serve_checkpoint.py", tempfile.mkdtemp(dir=self.out), "--kind", kind
+        command = [sys.executable, ROOT / "examples/pytorch" / script, *words]
         subprocess.run(command, env=environment, check=True, timeout=300)
 
     def streams(self):
@@ -300,6 +319,8 @@ class Bench:
         (n, k), (a, plain, want) = next(iter(self.data.items()))
         layer = self.kernel().pack((len(a), n, k), **plain)
         wrong = []
+        if GPU:
+            torch.cuda.synchronize()  # the new streams do not wait for this one
 
         def serve(first):
             with torch.cuda.stream(torch.cuda.Stream() if GPU else None):
@@ -337,7 +358,7 @@ class Bench:
             if m <= self.options.largest
         ]
         subprocess.run(
-            [self.options.build / "bin/launch_bench", self.options.book, OP, *shapes],
+            [self.options.build / "bin/launch_bench", self.options.book, self.op, *shapes],
             check=True,
             timeout=60,
         )
@@ -364,6 +385,7 @@ class Bench:
                 f"{text(shape):16} guess {ours:7.2f} us (estimate {guess.time_us:7.2f}), its own sweep's winner {theirs:7.2f}: {ratios[-1]:.3f}"
             )
         print(f"guess over sweep: {summary(ratios)} (targets: 1.03 and 1.15)")
+        return ratios
 
     def source_contender(self, specs, n, k):
         library = self.built["source"]
@@ -408,50 +430,59 @@ class Bench:
 
         return with_weights
 
-    def exports(self):
+    def export_contenders(self, n, k):
+        """The packed weights, and each export that has been built."""
         [build.join() for build in self.builds.values()]
-        book_time = self.built["source"].book_time
-        book_time.restype, book_time.argtypes = ctypes.c_double, [ctypes.c_long] * 3
-        kernel = self.kernel()
-        ratios = {name: [] for name in self.built}
-        for (n, k), (a, plain, want) in self.data.items():
-            weights = kernel.pack((1, n, k), **plain).weights
-            contenders = {
-                "source": self.source_contender(
-                    kernel.launcher.tensors((1, n, k)), n, k
-                )
-            }
-            if "torch" in self.built:
-                contenders["torch"] = self.torch_contender(weights, plain, n, k)
+        kernel, plain = self.kernel(), self.data[n, k][1]
+        weights = kernel.pack((1, n, k), **plain).weights
+        contenders = {}
+        if "source" in self.built:
+            contenders["source"] = self.source_contender(kernel.launcher.tensors((1, n, k)), n, k)
+        if "torch" in self.built:
+            contenders["torch"] = self.torch_contender(weights, plain, n, k)
+        return weights, contenders
+
+    def exports(self):
+        sizes = sorted({shape[0] for shape in self.tuned + self.others})
+        for (n, k), (a, _, want) in self.data.items():
+            weights, contenders = self.export_contenders(n, k)
             for name, contender in contenders.items():
-                sizes = sorted({shape[0] for shape in self.tuned + self.others})
-                wrong = [
-                    m for m in sizes if count_wrong(contender(weights)(a[:m]), want[:m])
-                ]
-                print(
-                    f"N={n} K={k}: the {name} export is wrong at {len(wrong)} of {len(sizes)} sizes {wrong}"
-                )
+                wrong = [m for m in sizes if count_wrong(contender(weights)(a[:m]), want[:m])]
+                print(f"N={n} K={k}: the {name} export is wrong at {len(wrong)} of {len(sizes)} sizes {wrong}")
                 assert not wrong
-            for m in (
-                m for m in (4, 64, 512, 4096) if m <= len(a) and book_time(m, n, k) > 0
-            ):
-                taken = dict(
-                    zip(
-                        contenders,
-                        times_us(contenders.values(), a[:m], weights),
-                        strict=True,
-                    )
-                )
+        assert len(self.built) == 2, "an export did not build"
+
+    def book_time(self, shape):
+        """The newest time of the variant that the exports run, or None if it was not timed on this shape."""
+        names = {}
+        for part in ("family", "params"):
+            function = getattr(self.built["source"], part)
+            function.restype = ctypes.c_char_p
+            names[part] = function(*map(ctypes.c_long, shape)).decode()
+        rows = tilebook.results(
+            self.options.book, op=self.op, shape=text(shape), cache="cold", status="ok", latest=1, **names
+        )
+        return rows[0]["time_us"] if rows else None
+
+    def export_times(self):
+        ratios = {}
+        for (n, k), (a, _, _) in self.data.items():
+            weights, contenders = self.export_contenders(n, k)
+            for m in (4, 64, 512, 4096):
+                if m > len(a) or not (book := self.book_time((m, n, k))):
+                    continue
+                taken = dict(zip(contenders, times_us(contenders.values(), a[:m], weights), strict=True))
                 print(
-                    f"{text((m, n, k)):16} book {book_time(m, n, k):7.2f} us",
+                    f"{text((m, n, k)):16} book {book:7.2f} us",
                     *(f"{name} {us:7.2f}" for name, us in taken.items()),
                     sep=", ",
                 )
                 for name, us in taken.items():
-                    ratios[name].append(us / book_time(m, n, k))
+                    ratios.setdefault(name, []).append(us / book)
         for name, values in ratios.items():
             print(f"{name} export over the book: {summary(values)}")
-        assert len(ratios) == 2, "an export did not build"
+        assert len(ratios) == 2, "an export was not timed"
+        return ratios
 
 
 def attempt(name, job):
@@ -477,6 +508,7 @@ def main():
         "overhead",
         "guesses",
         "exports",
+        "export_times",
     ]
     words = [*sys.argv[1:], "--"]
     parser = argparse.ArgumentParser(
@@ -487,6 +519,7 @@ def main():
     parser.add_argument(
         "--out", type=lambda path: Path(path).resolve(), default="runtime_bench"
     )
+    parser.add_argument("--op", choices=OPS, default=OPS[0])
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--skip", nargs="+", choices=parts, default=[])
     parser.add_argument(

@@ -4,9 +4,9 @@
 
 #include "reports/export_code.hpp"
 #include "reports/export_plan.hpp"
+#include "runner/launch/library.hpp"
 #include "runtime/books.hpp"
-#include "variants/files.hpp"
-#include "variants/selection.hpp"
+#include "runtime/programs.hpp"
 
 namespace tilebook::test {
 namespace {
@@ -19,16 +19,6 @@ class Export : public Sandbox {
  protected:
   static Ran exported(const std::string& format, const std::string& out, const Words& more = {}) {
     return tuner(Words{"export", "--format", format, "--out", out} + more);
-  }
-
-  // The compiler and its options, as the file's own comment gives them.
-  static Words command_of(const std::string& file) {
-    const std::string text = read_file(file);
-    const std::size_t end = text.find(" -c THIS_FILE");
-    const std::size_t begin = text.rfind("//", end) + 2;
-    const std::vector<std::string_view> words =
-        split(trim(std::string_view(text).substr(begin, end - begin)), ' ');
-    return {words.begin(), words.end()};
   }
 };
 
@@ -114,54 +104,105 @@ TEST_F(Export, TheSourceBuildsAloneAndIsRight) {
       try { op::run(x, y, turned, workspace, 1, 3, nullptr); } catch (const std::runtime_error&) { return 0; }
       return 3;
     })");
-  ASSERT_THAT(run(command_of("scale.cpp") + Words{"use.cpp", "-o", "use"}), Exits(0));
+  ASSERT_THAT(run(compiler_of("scale.cpp") + Words{"use.cpp", "-o", "use"}), Exits(0));
   EXPECT_THAT(run({"./use"}), Exits(0));
 }
 
-TEST_F(Export, CudaSourceWithClustersTensorMapsAndOverlapCompiles) {
-  if (run({"env", "nvcc", "--version"}).status != 0) GTEST_SKIP() << "there is no nvcc on the PATH";
-  const Registry registry({builtin_kernels()});
-  const Shape shape = {64, 2112, 7168};
-  const Target target = target_for_arch("sm_90a");
-  const std::vector<Variant> all =
-      list_variants(Selection(registry, registry.op("mxfp4_gemm"), target).chosen(shape), 0, 0);
-  const auto rich = std::ranges::find_if(all, [&](const Variant& variant) {
-    const std::vector<Step> steps = variant.resolve(target, shape).steps;
-    return steps.size() > 1 && steps[1].overlap && steps[1].cluster[0].constant() > 1 &&
-           !variant.family->recipe.maps.empty();
-  });
-  ASSERT_NE(rich, all.end());
-  add_winners({{shape, rich->name()}}, "sm_90a", kGpu);
-  ASSERT_THAT(exported("source", "gemm.cu"), Exits(0));
-  EXPECT_THAT(run(command_of("gemm.cu") + Words{"-c", "gemm.cu"}), Exits(0));
+// The linker makes an `inline` variable one for the whole process, even among libraries that are loaded apart.
+TEST_F(Export, TwoLibrariesKeepTheirOwnTables) {
+  for (const int tile : {16, 32}) {
+    const std::string name = std::to_string(tile);
+    add_gemm("16x640x64", {tiled(tile, tile)}, kGpu, name + ".db");
+    ASSERT_THAT(exported("header", "table.hpp", {"--db", name + ".db"}), Exits(0));
+    write("use.cpp", R"(#include "table.hpp"
+      extern "C" long tile_and_time(long m) {
+        const auto choice = tilebook_gemm::best(m, 640, 64);
+        return choice->param("TILE") + long(choice.time_us);
+      })");
+    ASSERT_THAT(run({"c++", "-std=c++17", "-shared", "-fPIC", "use.cpp", "-o", name + ".so"}), Exits(0));
+    const Library library = Library::from_bytes(read_file(name + ".so"));
+    EXPECT_EQ(reinterpret_cast<long (*)(long)>(library.symbol("tile_and_time"))(16), 2 * tile);
+  }
 }
 
 class Python : public Export {
  protected:
-  static Ran unit_tests(const std::string& name) {
-    add_scale_rows();
+  // `script` starts with a path from the top of the repository.
+  static Ran run_script(const std::string& python, Words script) {
     const std::string build = TILEBOOK_BUILD_DIR;
-    return run({"env", "PYTHONPATH=" + std::string(TILEBOOK_SOURCE_DIR) + "/python",
-                "TILEBOOK_LIBRARY=" + build + "/lib/libtilebook.so",
-                "TORCH_EXTENSIONS_DIR=" + build + "/test-cache/torch", "python3", "-B",
-                std::string(TILEBOOK_SOURCE_DIR) + "/tests/runtime/" + name});
+    const std::string source = TILEBOOK_SOURCE_DIR;
+    script.front().insert(0, source + "/");
+    return run(Words{"env", fmt::format("PYTHONPATH={0}/python:{0}/examples/pytorch", source),
+                     "TILEBOOK_LIBRARY=" + build + "/lib/libtilebook.so",
+                     "TORCH_EXTENSIONS_DIR=" + build + "/test-cache/torch",
+                     "TORCHINDUCTOR_CACHE_DIR=" + build + "/test-cache/inductor", python, "-B"} +
+               script);
   }
+
   static bool has(const std::string& modules, const std::string& python = "python3") {
-    return run({"env", python, "-c", "import " + modules}).status == 0;
+    const std::string probe = "import importlib.util as u, sys; assert all(map(u.find_spec, sys.argv[1].split()))";
+    return run({"env", python, "-c", probe, modules}).status == 0;
   }
 };
 
-TEST_F(Python, LooksUpLaunchesAndSweeps) { EXPECT_THAT(unit_tests("package_test.py"), Exits(0)); }
+class PyTorch : public Python {
+ protected:
+  void SetUp() override {
+    if (has("torch safetensors")) return;
+    python_ = TILEBOOK_SOURCE_DIR "/.tools/torch/bin/python3";
+    if (!has("torch safetensors", python_))
+      GTEST_SKIP() << "there is no PyTorch with safetensors; `scripts/setup test` fetches both with conda";
+  }
 
-TEST_F(Python, RunsOnPyTorchTensors) {
-  if (!has("torch")) GTEST_SKIP() << "python3 has no PyTorch";
-  EXPECT_THAT(unit_tests("pytorch_test.py"), Exits(0));
+  Ran script(const Words& words) const { return run_script(python_, words); }
+
+  Ran example_on(const std::string& device) const {
+    return script({"examples/pytorch/serve_checkpoint.py", "model", "--device", device, "--budget", "1"});
+  }
+
+ private:
+  std::string python_ = "python3";
+};
+
+class GpuPyTorch : public PyTorch {
+ protected:
+  void SetUp() override {
+    if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
+    if (run({"env", "python3", "-c", "import torch, safetensors; assert torch.cuda.is_available()"}).status != 0)
+      GTEST_SKIP() << "python3 has no PyTorch for the GPU, or no safetensors";
+  }
+};
+
+TEST_F(Python, LooksUpLaunchesAndSweeps) {
+  add_scale_rows();
+  EXPECT_THAT(run_script("python3", {"tests/runtime/package_test.py"}), Exits(0));
+}
+
+TEST_F(PyTorch, RunsAnyOpOnTensors) {
+  add_scale_rows();
+  EXPECT_THAT(script({"tests/runtime/pytorch_test.py"}), Exits(0));
+}
+
+TEST_F(PyTorch, ServesCheckpoints) { EXPECT_THAT(script({"tests/runtime/linear_test.py", "cpu"}), Exits(0)); }
+
+TEST_F(GpuPyTorch, ServesCheckpoints) { EXPECT_THAT(script({"tests/runtime/linear_test.py", "cuda:0"}), Exits(0)); }
+
+TEST_F(PyTorch, TheCheckpointExampleRuns) {
+  const Ran ran = example_on("cpu");
+  EXPECT_THAT(ran, Exits(0));
+  EXPECT_THAT(ran.out, HasSubstr("M=200 compiled: matches PyTorch"));
+}
+
+TEST_F(GpuPyTorch, TheCheckpointExampleRuns) {
+  const Ran ran = example_on("cuda:0");
+  EXPECT_THAT(ran, Exits(0));
+  EXPECT_THAT(ran.out, HasSubstr("M=200 in a graph: matches PyTorch"));
 }
 
 TEST_F(Python, PipInstallsFromTheCheckout) {
   const std::string python =
       has("wheel") ? "python3" : "/usr/bin/python3";  // scripts/setup equips the latter
-  if (!has("pip, setuptools, wheel", python)) GTEST_SKIP() << "python3 lacks pip, setuptools or wheel";
+  if (!has("pip setuptools wheel", python)) GTEST_SKIP() << "python3 lacks pip, setuptools or wheel";
   ASSERT_THAT(
       run({"env", "TILEBOOK_BUILD_DIR=" + std::string(TILEBOOK_BUILD_DIR), python, "-m", "pip", "install",
            "--no-index", "--no-build-isolation", "--no-cache-dir", "--target", "site", TILEBOOK_SOURCE_DIR}),

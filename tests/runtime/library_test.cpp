@@ -7,7 +7,7 @@
 
 #include "db/lookup/misses.hpp"
 #include "runtime/books.hpp"
-#include "variants/files.hpp"
+#include "runtime/programs.hpp"
 
 namespace {
 thread_local std::size_t allocations = 0;
@@ -293,6 +293,13 @@ TEST_F(Launch, ManyThreadsShareALauncherAndCountTheirMisses) {
   const std::vector<detail::Miss> misses = detail::parse_misses(read_file("misses.tsv"), "");
   EXPECT_EQ(misses.size(), kMost - 2);
   EXPECT_THAT(misses, testing::Each(testing::Field(&detail::Miss::count, 4)));
+}
+
+TEST_F(Launch, ManyThreadsAreCleanUnderThreadSanitizer) {
+  if (!has_race_finder()) GTEST_SKIP() << "the compiler has no ThreadSanitizer";
+  const std::string cpu = local_devices().back().name;
+  add_scale_rows(cpu.substr(0, cpu.rfind('(')) + "(4 threads)");
+  EXPECT_THAT(run(race_finder({"scale_rows", "200x16", "cpu"})), Exits(0));
 }
 
 TEST_F(Launch, MissedShapesAreTunedTheMostFrequentFirst) {

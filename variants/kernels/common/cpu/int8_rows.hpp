@@ -42,6 +42,22 @@ struct Int8Row {
           multiply_add(multiply_add(total(dots[v]), scales, corrections), weights[v].scales, sums.vectors[v]);
     }
   }
+
+  // Adds the product of `units` units of one panel with `rows` rows. A block of weights is unpacked once, into
+  // registers as far as they reach, and the rows pass by.
+  static void multiply_panel(const u8* unit, int units, const Int8Row* __restrict tile, int rows,
+                             PanelSums* __restrict sums) {
+    for (; units > 0; --units, unit += Format::kBytes) {
+#pragma GCC unroll 1
+      for (int block = 0; block < Format::kBlocks; ++block, tile += rows) {
+        prefetch_ahead<Format>(unit, block);
+        WeightBlock<Format> weights[kPanelVectors];
+#pragma GCC unroll 8
+        for (int v = 0; v < kPanelVectors; ++v) weights[v].read(unit, block, v * kLanes);
+        for (int row = 0; row < rows; ++row) tile[row].add_product(weights, sums[row]);
+      }
+    }
+  }
 };
 
 }  // namespace tilebook::cpu

@@ -8,6 +8,8 @@
 //   widen_bytes(bytes)     a byte for every lane
 //   load_e4m3(bytes)       a scale for every lane, divided by kE4m3Divisor
 //   to_f16(values)
+//   read_quad(codes, half) the low (0) or high (1) nibbles of 4 bytes a lane, in any form that suits the next
+//   quad_column(quad, j)   the value of the jth of them in every lane, times kColumnFactor
 #pragma once
 
 // Shared headers come before the branches that need them, because a book stores each once, where it first

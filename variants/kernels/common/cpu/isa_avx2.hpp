@@ -41,4 +41,20 @@ TB_FN Halves to_f16(Floats values) {
   return bit_cast<Halves>(_mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
 }
 
+// A doubled value is moved to the top of its lane, which takes one instruction less than extending its sign.
+constexpr float kColumnFactor = 0x1p25F;
+
+TB_FN Words read_quad(const u8* codes, int half) {
+  const auto nibbles = bit_cast<__m256i>((load<Words>(codes) >> (4 * half)) & 0x0F0F0F0F);
+  return bit_cast<Words>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(doubled_table()), nibbles));
+}
+
+TB_FN Floats quad_column(Words quad, int j) {
+  const Words picks = ((Words{0, 4, 8, 12, 0, 4, 8, 12} + j) << 24) | 0x808080;
+  const Words top = j == 0   ? quad << 24
+                    : j == 3 ? quad & 0xFF000000
+                             : bit_cast<Words>(_mm256_shuffle_epi8(bit_cast<__m256i>(quad), bit_cast<__m256i>(picks)));
+  return __builtin_convertvector(bit_cast<Ints>(top), Floats);
+}
+
 }  // namespace tilebook::cpu

@@ -43,4 +43,14 @@ TB_FN Halves to_f16(Floats values) {
   return bit_cast<Halves>(_mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
 }
 
+constexpr float kColumnFactor = 1;
+
+TB_FN Words read_quad(const u8* codes, int half) { return load<Words>(codes) >> (4 * half); }
+
+// The permutation reads only the low four bits of a lane.
+TB_FN Floats quad_column(Words quad, int j) {
+  constexpr Floats kValues = {0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6};
+  return _mm512_permutexvar_ps(bit_cast<__m512i>(quad >> (8 * j)), kValues);
+}
+
 }  // namespace tilebook::cpu

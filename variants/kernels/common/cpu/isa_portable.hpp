@@ -19,12 +19,16 @@ using Activations = Widened;
 using Dot = Shorts;
 
 // Nor is there a byte shuffle: the doubled magnitudes 0 1 2 3 4 6 8 12 are computed.
-TB_FN Weights unpack_low_nibbles(Words words) {
+TB_FN Bytes doubled_low_nibbles(Words words) {
   const auto codes = bit_cast<Bytes>(words & 0x0F0F0F0F);
   const Bytes size = codes & 7;
   const Bytes doubled = size + ((size > 4) & (size - 4)) + ((size == 7) & 2);
   const Bytes negative = codes > 7;
-  const auto pairs = bit_cast<Shorts>((doubled ^ negative) - negative + kWeightOffset);
+  return (doubled ^ negative) - negative;
+}
+
+TB_FN Weights unpack_low_nibbles(Words words) {
+  const auto pairs = bit_cast<Shorts>(doubled_low_nibbles(words) + kWeightOffset);
   return {pairs & 0xFF, pairs >> 8};
 }
 
@@ -60,6 +64,16 @@ TB_FN Floats load_e4m3(const u8* bytes) {
 TB_FN Halves to_f16(Floats values) {
   return Halves{float_to_f16(values[0]), float_to_f16(values[1]), float_to_f16(values[2]),
                 float_to_f16(values[3])};
+}
+
+constexpr float kColumnFactor = 2;
+
+TB_FN Words read_quad(const u8* codes, int half) {
+  return bit_cast<Words>(doubled_low_nibbles(load<Words>(codes) >> (4 * half)));
+}
+
+TB_FN Floats quad_column(Words quad, int j) {
+  return __builtin_convertvector(bit_cast<Ints>(quad << (24 - 8 * j)) >> 24, Floats);
 }
 
 }  // namespace tilebook::cpu

@@ -1,13 +1,11 @@
 // The loops of a CPU GEMM on `panels`: preparing activations, multiplying tiles, and adding up a split K.
 //
-// A block of weights is unpacked once, into registers as far as they reach, and the rows of a tile pass by;
-// the sums stay in the first-level cache. So the number of rows is a plain loop bound, and one binary serves
-// every M and every tiling.
+// The sums of a tile stay in the first-level cache. So the number of rows is a plain loop bound, and one
+// binary serves every M and every tiling.
 //
 // An op supplies
-//   Row      one scale block of one row of activations, with `add_product` and `kSumFactor` as in
-//   int8_rows.hpp finish   (row, panel, PanelSums): writes the results of one row of activations and one
-//   panel
+//   Row      one scale block of one row of activations, as in int8_rows.hpp and float_rows.hpp
+//   finish   (row, panel, PanelSums): writes the results of one row of activations and one panel
 #pragma once
 
 #include "weights.hpp"
@@ -48,30 +46,15 @@ TB_FN void prepare(Block at, Row* prepared, int m, int k, Fill fill) {
 }
 
 // The hardware's own prefetch stops at every page. An address past the end of the weights is harmless.
-template <int kBytes>
-TB_FN void prefetch_ahead(const u8* position) {
+// Each block of a unit asks for its share.
+template <class Format>
+TB_FN void prefetch_ahead(const u8* unit, int block) {
   constexpr int kDistance = 4096;
-  const u64 ahead = reinterpret_cast<u64>(position) + kDistance;
+  constexpr int kShare = Format::kBytes / Format::kBlocks;
+  const u64 ahead = reinterpret_cast<u64>(unit + block * kShare) + kDistance;
 #pragma GCC unroll 16
-  for (int offset = 0; offset < kBytes; offset += 64) {
+  for (int offset = 0; offset < kShare; offset += 64) {
     __builtin_prefetch(reinterpret_cast<const void*>(ahead + offset));
-  }
-}
-
-// Adds the product of `units` units of one panel with `rows` rows.
-template <class Format, class Row>
-void multiply_panel(const u8* unit, int units, const Row* __restrict tile, int rows,
-                    PanelSums* __restrict sums) {
-  for (; units > 0; --units, unit += Format::kBytes) {
-#pragma GCC unroll 1
-    for (int block = 0; block < Format::kBlocks; ++block, tile += rows) {
-      constexpr int kShare = Format::kBytes / Format::kBlocks;
-      prefetch_ahead<kShare>(unit + block * kShare);
-      WeightBlock<Format> weights[kPanelVectors];
-#pragma GCC unroll 8
-      for (int v = 0; v < kPanelVectors; ++v) weights[v].read(unit, block, v * kLanes);
-      for (int row = 0; row < rows; ++row) tile[row].add_product(weights, sums[row]);
-    }
   }
 }
 
@@ -88,8 +71,8 @@ TB_FN void multiply(Block at, const Row* prepared, const u8* weights, PanelSums*
   PanelSums sums[kMaxTileRows];
   for (int panel = group.begin; panel < group.end; ++panel) {
     for (int i = 0; i < rows.size(); ++i) sums[i] = {};
-    multiply_panel<Format>(weights + (i64{panel} * units + part.begin) * Format::kBytes, part.size(), tile,
-                           rows.size(), sums);
+    Row::multiply_panel(weights + (i64{panel} * units + part.begin) * Format::kBytes, part.size(), tile,
+                        rows.size(), sums);
     for (int i = 0; i < rows.size(); ++i) {
       const i64 row = rows.begin + i;
       for (Floats& vector : sums[i].vectors) vector *= Row::kSumFactor;
@@ -119,5 +102,18 @@ TB_FN void reduce(Block at, const PanelSums* partial, int m, int panels, int par
     }
   }
 }
+
+// A `finish` that rounds the sums to bf16.
+struct StoreBf16 {
+  u16* c;
+  int n;
+
+  TB_FN void operator()(i64 row, int panel, const PanelSums& sums) const {
+    for (int v = 0; v < kPanelVectors; ++v) {
+      const int column = panel * kPanelRows + v * kLanes;
+      if (column < n) store(c + row * n + column, to_bf16(sums.vectors[v]));
+    }
+  }
+};
 
 }  // namespace tilebook::cpu

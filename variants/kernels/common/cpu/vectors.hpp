@@ -35,4 +35,11 @@ TB_FN void store(void* target, T value) {
 // Subtracting zero, unlike adding it, changes no value and so costs nothing.
 TB_FN Floats splat(float value) { return value - Floats{}; }
 
+// Ties go to even.
+TB_FN Halves to_bf16(Floats values) {
+  const auto bits = bit_cast<Words>(values);
+  const Words rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
+  return __builtin_convertvector(bit_cast<Ints>(bits & 0x7FFFFFFF) > 0x7F800000 ? 0x7FC0U : rounded, Halves);
+}
+
 }  // namespace tilebook::cpu

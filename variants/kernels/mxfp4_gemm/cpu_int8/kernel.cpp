@@ -53,25 +53,9 @@ TB_FN void quantize_block(const u16* values, Row& row) {
   row.set_scale(e8m0_to_float(scale));
 }
 
-struct StoreBf16 {
-  u16* c;
-  int n;
-
-  TB_FN void operator()(i64 row, int panel, const PanelSums& sums) const {
-    for (int v = 0; v < kPanelVectors; ++v) {
-      const int column = panel * kPanelRows + v * kLanes;
-      if (column >= n) return;
-      // A NaN that arithmetic made has no low bits set, so rounding keeps it a NaN.
-      const auto bits = bit_cast<Words>(sums.vectors[v]);
-      store(c + row * n + column,
-            __builtin_convertvector((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16, Halves));
-    }
-  }
-};
-
 }  // namespace
 
-extern "C" void quantize(Block at, const u16* a, u8* rows, int m, int k) {
+extern "C" void prepare_rows(Block at, const u16* a, u8* rows, int m, int k) {
   prepare<Mxfp4>(at, reinterpret_cast<Row*>(rows), m, k,
                  [a](Row& row, i64 block) { quantize_block(a + block * 32, row); });
 }

@@ -61,7 +61,7 @@ struct StoreGated {
 
 }  // namespace
 
-extern "C" void widen(Block at, const u8* a, const u8* a_scale, u8* rows, int m, int k) {
+extern "C" void prepare_rows(Block at, const u8* a, const u8* a_scale, u8* rows, int m, int k) {
   prepare<Nvfp4>(at, reinterpret_cast<Row*>(rows), m, k, [a, a_scale](Row& row, i64 block) {
     using Pairs = u16 __attribute__((vector_size(16)));
     Pairs pairs;

@@ -1,0 +1,52 @@
+// mxfp4_linear and nvfp4_linear in fp32: widen A, multiply, and add up the parts of a split K.
+#include "float_rows.hpp"
+
+using namespace tilebook;
+using namespace tilebook::cpu;
+
+namespace {
+
+#if TB_BLOCK == 32
+using Format = Mxfp4;
+#else
+using Format = Nvfp4;
+#endif
+using Row = FloatRow<Format>;
+static_assert(sizeof(Row) == 4 * BLOCK, "linear.toml sizes the workspace");
+
+struct StoreScaled {
+  const float* row_scale;
+  const float* bias;
+  StoreBf16 store;
+
+  TB_FN void operator()(i64 row, int panel, PanelSums sums) const {
+    for (int v = 0; v < kPanelVectors; ++v) {
+      const int column = panel * kPanelRows + v * kLanes;
+      if (column >= store.n) break;
+      sums.vectors[v] = multiply_add(sums.vectors[v], load<Floats>(row_scale + column), load<Floats>(bias + column));
+    }
+    store(row, panel, sums);
+  }
+};
+
+}  // namespace
+
+extern "C" void prepare_rows(Block at, const u16* a, u8* rows, int m, int k) {
+  prepare<Format>(at, reinterpret_cast<Row*>(rows), m, k, [a](Row& row, i64 block) {
+    for (int i = 0; i < BLOCK; i += kLanes) {
+      store(row.values + i, __builtin_convertvector(load<Halves>(a + block * BLOCK + i), Words) << 16);
+    }
+  });
+}
+
+extern "C" void gemm(Block at, const u8* rows, const u8* panels, float* partial, const float* row_scale,
+                     const float* bias, u16* c, int m, int n, int k) {
+  multiply<Format>(at, reinterpret_cast<const Row*>(rows), panels, reinterpret_cast<PanelSums*>(partial), m,
+                   ceil_div(n, kPanelRows), k, StoreScaled{row_scale, bias, {c, n}});
+}
+
+extern "C" void add_parts(Block at, const float* partial, const float* row_scale, const float* bias, u16* c, int m,
+                          int n, int parts) {
+  reduce(at, reinterpret_cast<const PanelSums*>(partial), m, ceil_div(n, kPanelRows), parts,
+         StoreScaled{row_scale, bias, {c, n}});
+}
