@@ -14,12 +14,6 @@ namespace {
 
 constexpr std::size_t kLongestLog = 4000;
 
-std::string compiler_for(const Target& target) {
-  if (target.backend == "cpu") return "host";
-  if (target.model) return "model";
-  return target.backend == "cuda" ? "nvrtc" : "clang";
-}
-
 // The log from its first error on.
 std::string shorten(std::string_view log) {
   const std::string first = first_error(log);
@@ -40,11 +34,39 @@ std::string first_error(std::string_view log) {
 
 Builder::Builder() : headers_(builtin_kernels() / "include"), pool_(usable_cores()) {}
 
+// A hipRTC that does not know a chip may crash on it, so it is tried on an empty kernel, in a helper.
+bool Builder::hiprtc_knows(const std::string& arch) try {
+  const auto answer = std::make_shared<std::promise<bool>>();
+  std::future<bool> known = answer->get_future();
+  pool_.submit(hash_of({pool_.version("hiprtc"), arch}),
+               {.compiler = "hiprtc",
+                .arch = arch,
+                .source = headers_ / "tilebook/entry.hpp",
+                .epilogue = "__global__ void empty() {}\n",
+                .include = {headers_},
+                .entries = {"empty"}},
+               [answer](const Binary& binary, const std::exception_ptr& /*trouble*/) { answer->set_value(binary.ok); });
+  return known.get();
+} catch (const Error&) {
+  return false;  // there is none
+}
+
+std::string Builder::compiler_for(const Target& target, const std::string& wanted) {
+  if (target.backend == "cpu") return "host";
+  if (target.model) return "model";
+  // On HIP's NVIDIA platform, its compilers are only other names for CUDA's.
+  if (target.arch.starts_with("sm_")) return wanted.ends_with("cc") ? "nvcc" : "nvrtc";
+  if (wanted == "hipcc") return wanted;
+  if (!hip_compilers_.contains(target.arch))
+    hip_compilers_.emplace(target.arch, hiprtc_knows(target.arch) ? "hiprtc" : "clang");
+  return hip_compilers_.at(target.arch);
+}
+
 void Builder::add_unit(BuildPlan& plan, Step::Kind steps, const Sources& sources, CompileJob job,
                        const Target& target) {
   if (std::ranges::count(plan.recipe.steps, steps, &Step::kind) == 0) return;
   const bool host = steps == Step::Kind::host;
-  if (host || target.model || job.compiler.empty()) job.compiler = host ? "host" : compiler_for(target);
+  job.compiler = host ? "host" : compiler_for(target, job.compiler);
   job.arch = host ? "any" : target.arch;
   job.source = sources.file;
   if (job.source.find_first_of("\"\n") != std::string::npos)

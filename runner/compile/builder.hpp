@@ -64,6 +64,8 @@ class Builder {
   };
 
   std::future<Built> start(const BuildPlan& plan);
+  bool hiprtc_knows(const std::string& arch);
+  std::string compiler_for(const Target& target, const std::string& wanted);
   void add_unit(BuildPlan& plan, Step::Kind steps, const Sources& sources, CompileJob job,
                 const Target& target);
   void continue_build(const std::shared_ptr<const BuildPlan>& plan, std::size_t next, Built built,
@@ -71,6 +73,7 @@ class Builder {
 
   std::filesystem::path headers_;
   std::map<std::string, SourceTree> trees_;
+  std::map<std::string, std::string> hip_compilers_;  // by architecture
   CompilePool pool_;  // last, so that its threads end first
 };
 

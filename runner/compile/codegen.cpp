@@ -21,7 +21,9 @@ std::string define_integer(const std::string& name, std::int64_t value, bool wid
 
 // The header that declares a well-known type.
 std::string header_for(const std::string& type) {
-  if (type.starts_with("__half") || type == "half") return "#include <cuda_fp16.h>\n";
+  if (type.starts_with("__half") || type == "half")
+    return "#ifdef __HIP__\n#include <hip/hip_fp16.h>\n#else\n#include <cuda_fp16.h>\n#endif\n";
+  if (type.starts_with("__hip_bfloat16")) return "#include <hip/hip_bf16.h>\n";
   if (type.starts_with("__nv_bfloat16")) return "#include <cuda_bf16.h>\n";
   if (type.starts_with("__nv_fp8")) return "#include <cuda_fp8.h>\n";
   if (type.ends_with("size_t")) return "#include <cstddef>\n";

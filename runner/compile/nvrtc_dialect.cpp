@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <deque>
 
 #include "variants/core/text.hpp"
 
@@ -56,33 +55,25 @@ std::string in_std(std::string_view names) {
 }
 
 StandInHeaders make_headers() {
-  static std::deque<std::string> texts;
   StandInHeaders headers;
-  const auto add = [&](std::string_view names, const std::string& text) {
-    const std::vector<std::string_view> all = split(names, ' ');
-    for (const std::string_view name : all) {
-      headers.names.push_back(texts.emplace_back(name).c_str());
-      const std::string body = name == all[0] ? text : "#include <" + std::string(all[0]) + ">\n";
-      headers.texts.push_back(texts.emplace_back("#pragma once\n" + body).c_str());
-    }
-  };
-  add("cstdint stdint.h cinttypes inttypes.h", from_libcudacxx("cstdint"));
-  add("cstddef stddef.h cstdlib stdlib.h cstdio stdio.h cstring string.h cassert assert.h stdbool.h iostream",
+  headers.add("cstdint stdint.h cinttypes inttypes.h", from_libcudacxx("cstdint"));
+  headers.add("cstddef stddef.h cstdlib stdlib.h cstdio stdio.h cstring string.h cassert assert.h stdbool.h iostream",
       in_std("size_t ptrdiff_t printf memcpy memset abs"));
   // The functions are built in, and libcu++'s <cmath> takes twenty times as long to compile as a small
   // kernel.
-  add("cmath math.h",
+  headers.add("cmath math.h",
       kMathConstants + in_std("abs acos asin atan atan2 cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 "
                               "fabs floor fma fmax fmin "
                               "fmod frexp hypot isfinite isinf isnan ldexp log log10 log1p log2 nearbyint "
                               "pow rint round signbit sin sinh sqrt tan tanh trunc "
                               "expf fabsf fmaxf fminf logf powf sqrtf tanhf"));
-  add("cfloat float.h", kFloatLimits);
-  add("climits limits.h", from_libcudacxx("climits"));
-  add("algorithm", kMinMax);
+  headers.add("cfloat float.h", kFloatLimits);
+  headers.add("climits limits.h", from_libcudacxx("climits"));
+  headers.add("algorithm", kMinMax);
   for (const std::string_view name :
        split("array bit concepts functional limits span tuple type_traits utility", ' '))
-    add(name, from_libcudacxx(name));
+    headers.add(name, from_libcudacxx(name));
+  headers.add("hip/hip_runtime.h", "");  // for HIP's NVIDIA platform
   return headers;
 }
 

@@ -4,11 +4,9 @@
 #include <string>
 #include <vector>
 
-namespace tilebook {
+#include "runner/compile/rtc.hpp"
 
-struct StandInHeaders {
-  std::vector<const char*> names, texts;
-};
+namespace tilebook {
 
 /// Stand-ins for the C and C++ headers that device code commonly includes.
 const StandInHeaders& nvrtc_headers();

@@ -11,6 +11,7 @@
 
 #include "runner/compile/code_object.hpp"
 #include "runner/compile/external.hpp"
+#include "runner/launch/rocm.hpp"
 #include "variants/registry.hpp"
 
 namespace tilebook {
@@ -71,6 +72,17 @@ std::string nvcc() {
   return !folders.empty() && std::filesystem::exists(folders[0] + "/nvcc") ? folders[0] + "/nvcc" : "nvcc";
 }
 
+std::string hipcc() {
+  const std::filesystem::path beside = rocm_folder() / "bin/hipcc";
+  return std::filesystem::exists(beside) ? beside.string() : "hipcc";
+}
+
+Binary hipcc_compile(const CompileJob& job) {
+  return compile_kernels({hipcc(), "-O3", "--offload-arch=" + job.arch, "--cuda-device-only", "--no-gpu-bundle-output",
+                          "-include", "hip/hip_runtime.h"},
+                         job, ".hip");
+}
+
 // Code objects of version 5 load on more releases of ROCm than those of clang's default.
 constexpr const char* kClangFlags[] = {"-x",
                                        "hip",
@@ -108,6 +120,10 @@ Binary clang_compile(const CompileJob& job) {
 }  // namespace
 
 Compiler clang_compiler() { return {clang_version, clang_compile}; }
+
+Compiler hipcc_compiler() {
+  return {[] { return program_version(hipcc()); }, hipcc_compile};
+}
 
 Compiler nvcc_compiler() {
   return {[] { return program_version(nvcc()); },

@@ -135,7 +135,7 @@ TEST_F(Isolation, TheFoldersOfKilledCompilersAreRemovedADayLater) {
   }
   ASSERT_THAT(run(Words{"env", "TMPDIR=tmp", "TILEBOOK_CACHE=cache"} + sweep_line()), Exits(0));
   Words left;
-  for (const fs::path entry : fs::directory_iterator("tmp")) left.push_back(entry.filename());
+  for (const fs::directory_entry& entry : fs::directory_iterator("tmp")) left.push_back(entry.path().filename());
   EXPECT_THAT(left, testing::UnorderedElementsAre("tilebook-scratch-new", "tilebook-mine"));
 }
 

@@ -265,8 +265,8 @@ TEST_F(Enumeration, AVariantIsNamedInAnyOrderOrByAPreset) {
 TEST_F(Enumeration, APresetIsOfferedWhereverItIsValid) {
   write("k/family.toml", kFamily + "[presets.tall]\nlike = 'plain'\nUNROLL = 8\nROWS = 16\n");
   const std::string tall = "tiled:UNROLL=8,ROWS=16,MODE=safe";
-  EXPECT_THAT(names({2, 8}), AllOf(testing::SizeIs(5), testing::Contains(tall)));
-  EXPECT_THAT(names({16, 8}), AllOf(testing::SizeIs(8), testing::Contains(tall)));
+  EXPECT_THAT(names({2, 8}), testing::AllOf(testing::SizeIs(5), testing::Contains(tall)));
+  EXPECT_THAT(names({16, 8}), testing::AllOf(testing::SizeIs(8), testing::Contains(tall)));
   EXPECT_THAT(names({2, 4}), testing::SizeIs(2));
   EXPECT_THAT(names({2, 8}, {.where = "MODE == 'fast'"}), testing::SizeIs(2));
 

@@ -1,5 +1,12 @@
 // The floor: a kernel that only reads. A thread has LOADS reads of 16 bytes in flight.
+#include <tilebook/gpu.hpp>
+
+#ifdef __HIP__
+TB_FN uint4 load(const uint4* address) { return *address; }
+#else
 #include <tilebook/ptx/memory.hpp>
+TB_FN uint4 load(const uint4* address) { return tilebook::ptx::ld_stream_v4(address, tilebook::ptx::kEvictNormal); }
+#endif
 
 using namespace tilebook;
 
@@ -9,7 +16,7 @@ extern "C" __global__ void read_only(const uint4* data, i64 count, u32* sink) {
   TB_UNROLL
   for (int i = 0; i < LOADS; ++i) {
     if (first + i * blockDim.x < count)
-      values[i] = ptx::ld_stream_v4(data + first + i * blockDim.x, ptx::kEvictNormal);
+      values[i] = load(data + first + i * blockDim.x);
   }
   u32 seen = 0;
   TB_UNROLL

@@ -98,6 +98,7 @@ class RawFetcher {
 };
 
 struct QuantizingFiller : RawFetcher<SHARERS> {
+  using RawFetcher::RawFetcher;
   using Slab = QuantizedSlab;
 
   TB_FN void store(Slab& slab) const {
@@ -114,6 +115,7 @@ struct QuantizingFiller : RawFetcher<SHARERS> {
 };
 
 struct RawFiller : RawFetcher<4> {
+  using RawFetcher::RawFetcher;
   using Slab = RawSlab;
 
   TB_FN void store(Slab& slab) const {

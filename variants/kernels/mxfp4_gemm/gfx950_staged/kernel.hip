@@ -39,7 +39,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, OCCUPANCY)
   const Slabs share(tile.split);
   const u32 own_groups = wave() % WAVES_K * kSteps * kStepGroups;
   const WaveWeights weights{{b, b_scales, tile.column, kN}, wave() / WAVES_K * WaveSums::kColumns};
-  Filler filler{{a, tile.row, static_cast<u32>(M)}};
+  Filler filler(a, tile.row, M);
   WaveWeights::Loaded loaded;
   WaveSums sums;
 
