@@ -28,7 +28,7 @@ class Meeting {
   // each with four sums if there are enough for all, and else with one.
   template <u32 kWriters, class Deliver>
   TB_FN void gather(const Sums& sums, const Deliver& deliver) {
-    const u32 beside = wave() / kAlongK;
+    const u32 beside = wave() / kAlongK, along = wave() % kAlongK;
     TB_UNROLL
     for (u32 index = 0; index < Sums::kQuads; ++index) {
       const Quad quad = sums.quad(index);
@@ -37,7 +37,7 @@ class Meeting {
       if constexpr (kAlongK == 1) {
         deliver(spot(beside, index, lane()), quad);
       } else {
-        quads_[wave() % kAlongK][slot] = quad;
+        quads_[along][slot] = quad;
       }
     }
     if constexpr (kAlongK > 1) {
