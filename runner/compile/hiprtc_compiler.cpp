@@ -34,10 +34,29 @@ std::string version() {
   return fmt::format("hipRTC {} ({} bytes)", file.filename().string(), std::filesystem::file_size(file));
 }
 
+// ROCm 6 has these built in, with 64-bit types that clash with the system's header. ROCm 7 lacks them.
+constexpr const char* kIntegers = R"(
+typedef signed char int8_t;
+typedef unsigned char uint8_t;
+typedef short int16_t;
+typedef unsigned short uint16_t;
+typedef int int32_t;
+typedef unsigned uint32_t;
+typedef long long int64_t;
+typedef unsigned long long uint64_t;
+typedef __INTPTR_TYPE__ intptr_t;
+typedef __UINTPTR_TYPE__ uintptr_t;
+typedef __SIZE_TYPE__ size_t;
+namespace std {
+using ::int8_t, ::uint8_t, ::int16_t, ::uint16_t, ::int32_t, ::uint32_t, ::int64_t, ::uint64_t;
+using ::intptr_t, ::uintptr_t, ::size_t;
+}
+)";
+
 Binary compile(const CompileJob& job) {
-  // What these declare is built in.
   StandInHeaders headers;
-  headers.add("hip/hip_runtime.h hip/hip_fp16.h hip/hip_bf16.h hip/hip_bfloat16.h", "");
+  headers.add("hip/hip_runtime.h hip/hip_fp16.h hip/hip_bf16.h hip/hip_bfloat16.h", "");  // all built in
+  headers.add("cstdint stdint.h", kIntegers);
   std::vector<std::string> options = {"--offload-arch=" + job.arch, "-std=c++20", "-O3"};
   options.insert(options.end(), job.flags.begin(), job.flags.end());
   return compile_through(hiprtc(), job, options, headers);
@@ -50,6 +69,8 @@ Compiler hiprtc_compiler() { return {version, compile}; }
 }  // namespace tilebook
 #else
 
-tilebook::Compiler tilebook::hiprtc_compiler() { throw Error("this Tilebook was built without HIP's headers"); }
+tilebook::Compiler tilebook::hiprtc_compiler() {
+  throw Error("this Tilebook was built without HIP's headers");
+}
 
 #endif

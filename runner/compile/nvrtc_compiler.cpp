@@ -17,14 +17,13 @@ struct Nvrtc {
 
   TILEBOOK_RTC_FUNCTIONS(TILEBOOK_RTC_MEMBER, nvrtc, CUBIN)
   std::filesystem::path file;
+  int major = 0;
+  int minor = 0;
 };
 
 // NVRTC opens its builtins by name, which fails if their folder is not on the loader's path.
 void load_builtins(const Nvrtc& api) {
-  int major = 0;
-  int minor = 0;
-  api.version(&major, &minor);
-  dlopen((api.file.parent_path() / fmt::format("libnvrtc-builtins.so.{}.{}", major, minor)).c_str(),
+  dlopen((api.file.parent_path() / fmt::format("libnvrtc-builtins.so.{}.{}", api.major, api.minor)).c_str(),
          RTLD_NOW);
 }
 
@@ -45,6 +44,7 @@ Nvrtc load_nvrtc() {
         fmt::format("cannot load NVRTC; set CUDA_HOME to a CUDA 12 or later toolkit ({})", error.what()));
   }
   api.file = file_of(api.version);
+  api.version(&api.major, &api.minor);
   load_builtins(api);
   return api;
 }
@@ -56,16 +56,16 @@ const Nvrtc& nvrtc() {
 
 // NVRTC does not tell its patch level, so the library's size stands in for that.
 std::string version() {
-  int major = 0;
-  int minor = 0;
-  nvrtc().version(&major, &minor);
-  return fmt::format("NVRTC {}.{} ({} bytes)", major, minor, std::filesystem::file_size(nvrtc().file));
+  return fmt::format("NVRTC {}.{} ({} bytes)", nvrtc().major, nvrtc().minor,
+                     std::filesystem::file_size(nvrtc().file));
 }
 
 Binary compile(const CompileJob& given) {
   CompileJob job = given;
   std::vector<std::string> options = nvrtc_options(job.flags);
   options.push_back("-arch=" + job.arch);
+  // For a cache of its own, each process would start the driver, and hold up the worker that is timing.
+  if (std::pair(nvrtc().major, nvrtc().minor) >= std::pair(12, 9)) options.emplace_back("--no-cache");
   for (const std::string& folder : cuda_include_folders()) job.include.push_back(folder);
   Binary binary = compile_through(nvrtc(), job, options, nvrtc_headers());
   if (!binary.ok) add_nvrtc_advice(binary.log);

@@ -78,8 +78,8 @@ std::string hipcc() {
 }
 
 Binary hipcc_compile(const CompileJob& job) {
-  return compile_kernels({hipcc(), "-O3", "--offload-arch=" + job.arch, "--cuda-device-only", "--no-gpu-bundle-output",
-                          "-include", "hip/hip_runtime.h"},
+  return compile_kernels({hipcc(), "-c", "-O3", "--offload-arch=" + job.arch, "--cuda-device-only",
+                          "--no-gpu-bundle-output", "-include", "hip/hip_runtime.h"},
                          job, ".hip");
 }
 

@@ -6,6 +6,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <set>
 
 #include "runner/compile/compiler.hpp"
 #include "variants/core/text.hpp"
@@ -18,7 +19,8 @@
   X(log_size, prefix##GetProgramLogSize) X(log, prefix##GetProgramLog) X(binary_size, prefix##Get##code##Size) \
   X(binary, prefix##Get##code) X(lowered_name, prefix##GetLoweredName)
 // clang-format on
-#define TILEBOOK_RTC_MEMBER(member, name) decltype(&::name) member = nullptr;  // NOLINT(bugprone-macro-parentheses)
+#define TILEBOOK_RTC_MEMBER(member, name) \
+  decltype(&::name) member = nullptr;  // NOLINT(bugprone-macro-parentheses)
 #define TILEBOOK_RTC_BIND(member, name) library.bind(api.member, #name);
 
 namespace tilebook {
@@ -57,7 +59,8 @@ inline std::vector<const char*> c_strings(const std::vector<std::string>& string
   return pointers;
 }
 
-/// `Rtc` has the members of TILEBOOK_RTC_FUNCTIONS, the type `Program`, `kName`, `kSource` and `kOutOfMemory`.
+/// `Rtc` has the members of TILEBOOK_RTC_FUNCTIONS, the type `Program`, `kName`, `kSource` and
+/// `kOutOfMemory`.
 template <class Rtc>
 Binary compile_through(const Rtc& api, const CompileJob& job, std::vector<std::string> options,
                        const StandInHeaders& headers) {
@@ -70,7 +73,9 @@ Binary compile_through(const Rtc& api, const CompileJob& job, std::vector<std::s
   check(api.create(&program, job.text().c_str(), Rtc::kSource, static_cast<int>(headers.names().size()),
                    c_strings(headers.texts()).data(), c_strings(headers.names()).data()));
   const std::unique_ptr<typename Rtc::Program, decltype(api.destroy)> owner(&program, api.destroy);
-  for (const std::string& entry : job.entries) check(api.add_name(program, entry.c_str()));
+  for (const std::string& entry :
+       std::set(job.entries.begin(), job.entries.end()))  // hipRTC takes each only once
+    check(api.add_name(program, entry.c_str()));
   const auto result = api.compile(program, static_cast<int>(options.size()), c_strings(options).data());
 
   Binary binary{.ok = result == 0, .transient = result == Rtc::kOutOfMemory};

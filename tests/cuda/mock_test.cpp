@@ -31,6 +31,7 @@ CUcontext context_of(int gpu) {
   return context;
 }
 
+// NVRTC crashes on the mock if it turns to the driver, so compiling here also shows that it does not.
 // Sizes for which the winners of nvfp4_linear have a second step, and a cluster with tensor maps.
 class MockCuda : public Sandbox {
  protected:
@@ -58,7 +59,9 @@ class MockCuda : public Sandbox {
     throw Error("no such variant is offered for " + format_shape(shape));
   }
 
-  static Launcher open(int gpu) { return {Book::open("tilebook.db"), "nvfp4_linear", "cuda:" + std::to_string(gpu)}; }
+  static Launcher open(int gpu) {
+    return {Book::open("tilebook.db"), "nvfp4_linear", "cuda:" + std::to_string(gpu)};
+  }
 
   static CUstream stream_on(int gpu) {
     CUstream stream = nullptr;
@@ -74,14 +77,17 @@ class MockCuda : public Sandbox {
     const Tensor bias("bias", place(4), DType::f32, {kN});
     const std::vector<TensorSpec> specs = launcher.tensors({1, kN, kK});
     const TensorSpec& units = *std::ranges::find(specs, "units", &TensorSpec::name);
-    return launcher.pack(
-        {1, kN, kK},
-        {{"b", place(1), DType::u8, {kN, kK / 2}}, {"b_scale", place(2), DType::u8, {kN, kK / 16}}, row_scale, bias},
-        {{"units", place(5), units.dtype, units.shape}, row_scale, bias}, stream);
+    return launcher.pack({1, kN, kK},
+                         {{"b", place(1), DType::u8, {kN, kK / 2}},
+                          {"b_scale", place(2), DType::u8, {kN, kK / 16}},
+                          row_scale,
+                          bias},
+                         {{"units", place(5), units.dtype, units.shape}, row_scale, bias}, stream);
   }
 
   static void launch(const Launcher& launcher, const Weights& weights, std::int64_t m, CUstream stream) {
-    launcher.launch({m, kN, kK}, weights, {{"a", place(6), DType::bf16, {m, kK}}, {"c", place(7), DType::bf16, {m, kN}}},
+    launcher.launch({m, kN, kK}, weights,
+                    {{"a", place(6), DType::bf16, {m, kK}}, {"c", place(7), DType::bf16, {m, kN}}},
                     {place(8), launcher.workspace_bytes({m, kN, kK})}, stream);
   }
 };
@@ -121,7 +127,8 @@ TEST_F(MockCuda, AThreadKeepsItsOwnGpu) {
     CUstream stream = stream_on(1);
     const Weights weights = pack(launcher, stream);
     for (const std::int64_t m : {4, 128}) launch(launcher, weights, m, stream);
-    EXPECT_THAT(error_of([&] { launch(launcher, weights, 4, stream_on(0)); }), testing::HasSubstr("launching"));
+    EXPECT_THAT(error_of([&] { launch(launcher, weights, 4, stream_on(0)); }),
+                testing::HasSubstr("launching"));
     const std::unique_ptr<Device> device = open_device("cuda:1");
     device->synchronize();
     EXPECT_EQ(mock::current_gpu(), own);
@@ -147,7 +154,8 @@ TEST_F(MockCuda, AHostStepRunsOnTheLaunchersGpu) {
 
 TEST_F(MockCuda, TheSourceExportAsksWhatTheLibraryAsks) {
   if (run({"env", "nvcc", "--version"}).status != 0) GTEST_SKIP() << "there is no nvcc on the PATH";
-  ASSERT_THAT(tuner({"export", "--format", "source", "--device", mock::kBookName, "--out", "layer.cu"}), Exits(0));
+  ASSERT_THAT(tuner({"export", "--format", "source", "--device", mock::kBookName, "--out", "layer.cu"}),
+              Exits(0));
   write("use.cu", fmt::format(R"(#include "layer.cu"
     namespace op = tilebook_nvfp4_linear;
     static void* place(unsigned long number) {{ return reinterpret_cast<void*>(number << 32); }}
@@ -156,8 +164,8 @@ TEST_F(MockCuda, TheSourceExportAsksWhatTheLibraryAsks) {
       op::run(place(6), place(3), place(4), place(7), place(5), place(8), m, {0}, {1}, stream);
     }})",
                               kN, kK));
-  ASSERT_THAT(run(compiler_of("layer.cu") +
-                  Words{"--no-compress", "-cudart", "none", "-shared", "-Xcompiler", "-fPIC", "use.cu", "-o", "use.so"}),
+  ASSERT_THAT(run(compiler_of("layer.cu") + Words{"--no-compress", "-cudart", "none", "-shared", "-Xcompiler",
+                                                  "-fPIC", "use.cu", "-o", "use.so"}),
               Exits(0));
   void* const exported = dlopen("./use.so", RTLD_LAZY);  // the mock lacks what `<<<>>>` would call
   ASSERT_NE(exported, nullptr) << dlerror();
@@ -177,8 +185,9 @@ TEST_F(MockCuda, TheSourceExportAsksWhatTheLibraryAsks) {
       EXPECT_EQ(work_of([&] { weights = pack(launcher, stream); }),
                 work_of([&] { reinterpret_cast<void (*)(void*)>(dlsym(exported, "pack"))(stream); }));
       for (std::int64_t m = 0; m <= 128; ++m) {
-        EXPECT_EQ(work_of([&] { launch(launcher, weights, m, stream); }),
-                  work_of([&] { reinterpret_cast<void (*)(long, void*)>(dlsym(exported, "run"))(m, stream); }))
+        EXPECT_EQ(work_of([&] { launch(launcher, weights, m, stream); }), work_of([&] {
+                    reinterpret_cast<void (*)(long, void*)>(dlsym(exported, "run"))(m, stream);
+                  }))
             << "M=" << m;
       }
     });

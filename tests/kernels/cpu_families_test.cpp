@@ -51,16 +51,20 @@ TEST(CpuFamilies, Nvfp4IsRightForEveryAxisValue) {
 
 class CpuLinear : public testing::TestWithParam<std::string> {};
 
-TEST_P(CpuLinear, IsRightForEveryAxisValue) { check_every_axis_value(GetParam(), {"35x272x2112", "1x272x64"}); }
+TEST_P(CpuLinear, IsRightForEveryAxisValue) {
+  check_every_axis_value(GetParam(), {"35x272x2112", "1x272x64"});
+}
 
 // Up to 12 rows have code of their own.
 TEST_P(CpuLinear, IsRightForEveryNumberOfRows) {
   const Registry registry({builtin_kernels()});
   const auto tuner = std::filesystem::canonical("/proc/self/exe").replace_filename("tuner");
-  const CommandResult result =
-      run_command({tuner, "check", "--device", "cpu", "--op", registry.family(GetParam()).op->name, "--family",
-                   GetParam(), "--shape", "1..13x48x128"});
-  EXPECT_EQ(result.status, 0) << result.output;
+  for (int m = 1; m <= 13; ++m) {
+    const CommandResult result =
+        run_command({tuner, "check", "--device", "cpu", "--op", registry.family(GetParam()).op->name,
+                     "--family", GetParam(), "--shape", std::to_string(m) + "x48x128"});
+    EXPECT_EQ(result.status, 0) << result.output;
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Families, CpuLinear, testing::Values("cpu_mxfp4_linear", "cpu_nvfp4_linear"),

@@ -111,7 +111,8 @@ class References : public Sandbox {
 
   template <class Value>
   static void save(const std::string& name, const std::vector<Value>& values) {
-    write("in/" + name + ".bin", {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Value)});
+    write("in/" + name + ".bin",
+          {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Value)});
   }
 
   static double dot(const Matrix& a, int m, const Matrix& b, int n, int k) {
@@ -122,8 +123,10 @@ class References : public Sandbox {
 
   // Runs the reference, and expects each element within one step of the output's format.
   static void expect_output(const std::string& op, const std::string& shape,
-                            const std::vector<double>& format, const Matrix& wanted, const Words& instead = {}) {
-    ASSERT_THAT(tuner(Words{"run", "--op", op, "--shape", shape, "--in", "in", "--out", "out"} + instead), Exits(0));
+                            const std::vector<double>& format, const Matrix& wanted,
+                            const Words& instead = {}) {
+    ASSERT_THAT(tuner(Words{"run", "--op", op, "--shape", shape, "--in", "in", "--out", "out"} + instead),
+                Exits(0));
     const std::string bytes = read_file("out/c.bin");
     ASSERT_EQ(bytes.size(), 2 * wanted.size());
     for (std::size_t i = 0; i < wanted.size(); ++i) {
@@ -219,7 +222,11 @@ class Scales : public References {
     save("bias", std::vector<float>(kN, 0));
     for (const std::string& family : {"sm80_" + op + "_mma", "sm90_" + op + "_wgmma"}) {
       SCOPED_TRACE(family);
-      expect_output(op, "64x64x64", kBf16, wanted, {"--device", "model:sm_90a", "--family", family});
+      const Ran one = tuner({"variants", "--op", op, "--shape", "64x64x64", "--arch", "sm_90a", "--family",
+                             family, "--sample", "1"});
+      ASSERT_THAT(one, Exits(0));
+      expect_output(op, "64x64x64", kBf16, wanted,
+                    {"--device", "model:sm_90a", "--variant", one.out.substr(0, one.out.find('\n'))});
     }
   }
 };

@@ -54,13 +54,15 @@ inline void add_winners(const std::vector<std::pair<Shape, std::string>>& winner
   for (const auto& [shape, name] : winners) {
     const Variant variant = registry.variant(name);
     const Family& family = *variant.family;
+    const StoredProgram program = build(builder.plan(variant, target, shape));
+    const StoredProgram packer = build(builder.plan(family.layout->packer, target));
     const Finalist finalist{.measurement = {.layout = family.layout->name,
                                             .family = family.name,
                                             .params = variant.params(),
                                             .timing = summarize({static_cast<float>(shape[0])}),
                                             .reproducible = true},
-                            .program = build(builder.plan(variant, target, shape)),
-                            .packer = build(builder.plan(family.layout->packer, target))};
+                            .program = program,
+                            .packer = packer};
     store.add_final({family.op->name, format_shape(shape), device, "cold", join(family.op->dims, ","), 0,
                      target.backend, target.arch},
                     {&finalist, 1}, "");

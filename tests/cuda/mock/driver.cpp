@@ -38,7 +38,7 @@ using tilebook::mock::Work;
 constexpr int kSharedBytes = 227 << 10;
 std::array<CUctx_st, 2> contexts = {{{0}, {1}}};
 std::atomic<int> captures = 0;
-thread_local std::vector<CUcontext> stack;
+thread_local std::vector<CUcontext>& stack = *new std::vector<CUcontext>;  // destructors use it at exit
 thread_local std::optional<std::vector<Work>> noted;
 
 CUcontext current() { return stack.empty() ? nullptr : stack.back(); }
@@ -79,7 +79,9 @@ T read(std::string_view bytes, std::size_t at) {
 
 std::optional<std::string_view> section_of(std::string_view image, const std::string& name) {
   const auto file = read<Elf64_Ehdr>(image, 0);
-  const auto header = [&](int index) { return read<Elf64_Shdr>(image, file.e_shoff + (index * sizeof(Elf64_Shdr))); };
+  const auto header = [&](int index) {
+    return read<Elf64_Shdr>(image, file.e_shoff + (index * sizeof(Elf64_Shdr)));
+  };
   for (int i = 0; i < file.e_shnum; ++i) {
     if (name == &image[header(file.e_shstrndx).sh_offset + header(i).sh_name])
       return image.substr(header(i).sh_offset, header(i).sh_size);
@@ -92,7 +94,8 @@ std::vector<unsigned> parameter_bytes(std::string_view info) {
   constexpr char kWithLength = 4;
   constexpr char kParameter = 0x17;
   std::vector<unsigned> sizes;
-  for (std::size_t at = 0; at < info.size(); at += 4 + (info[at] == kWithLength ? read<std::uint16_t>(info, at + 2) : 0)) {
+  for (std::size_t at = 0; at < info.size();
+       at += 4 + (info[at] == kWithLength ? read<std::uint16_t>(info, at + 2) : 0)) {
     if (info[at + 1] != kParameter) continue;
     const std::size_t place = read<std::uint16_t>(info, at + 8);
     sizes.resize(std::max(sizes.size(), place + 1));
@@ -102,12 +105,14 @@ std::vector<unsigned> parameter_bytes(std::string_view info) {
 }
 
 bool is_launchable(const Work& work) {
-  const auto product = [](const std::array<unsigned, 3>& dims) { return std::uint64_t{dims[0]} * dims[1] * dims[2]; };
+  const auto product = [](const std::array<unsigned, 3>& dims) {
+    return std::uint64_t{dims[0]} * dims[1] * dims[2];
+  };
   for (int i = 0; i < 3; ++i) {
     if (work.cluster[i] == 0 || work.grid[i] % work.cluster[i] != 0) return false;
   }
-  return product(work.grid) != 0 && std::max(work.grid[1], work.grid[2]) <= 65535 && product(work.block) != 0 &&
-         product(work.block) <= 1024 && product(work.cluster) <= 8;
+  return product(work.grid) != 0 && std::max(work.grid[1], work.grid[2]) <= 65535 &&
+         product(work.block) != 0 && product(work.block) <= 1024 && product(work.cluster) <= 8;
 }
 
 }  // namespace
@@ -149,7 +154,9 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
   return CUDA_ERROR_NOT_SUPPORTED;
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) { return give(context, &contexts.at(device)); }
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return give(context, &contexts.at(device));
+}
 CUresult cuDevicePrimaryCtxRelease(CUdevice) { return CUDA_SUCCESS; }
 CUresult cuCtxGetCurrent(CUcontext* context) { return give(context, current()); }
 
@@ -216,7 +223,8 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute, CUfunction) { return give(value, 0); }
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int value) {
-  if (which != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > kSharedBytes) return CUDA_ERROR_INVALID_VALUE;
+  if (which != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > kSharedBytes)
+    return CUDA_ERROR_INVALID_VALUE;
   return give(&function->smem, value);
 }
 
@@ -227,7 +235,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
             .smem = config->sharedMemBytes};
   for (const auto& attribute : std::span(config->attrs, config->numAttrs)) {
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
-      work.cluster = {attribute.value.clusterDim.x, attribute.value.clusterDim.y, attribute.value.clusterDim.z};
+      work.cluster = {attribute.value.clusterDim.x, attribute.value.clusterDim.y,
+                      attribute.value.clusterDim.z};
     } else if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
       work.overlap = attribute.value.programmaticStreamSerializationAllowed != 0;
     } else {
@@ -241,8 +250,9 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   return enqueue(std::move(work));
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned block_x, unsigned block_y,
-                        unsigned block_z, unsigned smem, CUstream stream, void** args, void** extra) {
+CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned block_x,
+                        unsigned block_y, unsigned block_z, unsigned smem, CUstream stream, void** args,
+                        void** extra) {
   const CUlaunchConfig config{x, y, z, block_x, block_y, block_z, smem, stream};
   return cuLaunchKernelEx(&config, function, args, extra);
 }
@@ -250,20 +260,23 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
 // The map is a digest of all that describes it.
 CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* base,
                                 const cuuint64_t* shape, const cuuint64_t* strides, const cuuint32_t* box,
-                                const cuuint32_t* steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
-                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+                                const cuuint32_t* steps, CUtensorMapInterleave interleave,
+                                CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+                                CUtensorMapFloatOOBfill fill) {
   if (const CUresult fault = in_context()) return fault;
   constexpr std::array<unsigned, 10> kElementBytes = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2};
   const auto address = reinterpret_cast<std::uintptr_t>(base);
   const unsigned row = box[0] * kElementBytes.at(type);
-  bool sound = reinterpret_cast<std::uintptr_t>(map) % 64 == 0 && address != 0 && address % 16 == 0 && rank - 1 < 5 &&
-               row % 16 == 0 && (swizzle == CU_TENSOR_MAP_SWIZZLE_NONE || row <= 16U << swizzle);
+  bool sound = reinterpret_cast<std::uintptr_t>(map) % 64 == 0 && address != 0 && address % 16 == 0 &&
+               rank - 1 < 5 && row % 16 == 0 &&
+               (swizzle == CU_TENSOR_MAP_SWIZZLE_NONE || row <= 16U << swizzle);
   std::uint64_t digest = address;
   const auto add = [&](auto... values) { ((digest = (digest * 1000003) + values), ...); };
   add(type, rank, interleave, swizzle, promotion, fill);
   for (unsigned i = 0; sound && i < rank; ++i) {
     const std::uint64_t stride = i == 0 ? 0 : strides[i - 1];
-    sound = (shape[i] - 1) >> 32 == 0 && stride % 16 == 0 && stride >> 40 == 0 && box[i] - 1 < 256 && steps[i] - 1 < 8;
+    sound = (shape[i] - 1) >> 32 == 0 && stride % 16 == 0 && stride >> 40 == 0 && box[i] - 1 < 256 &&
+            steps[i] - 1 < 8;
     add(shape[i], stride, box[i], steps[i]);
   }
   *map = {{digest}};
@@ -280,7 +293,9 @@ CUresult cuStreamDestroy(CUstream stream) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamSynchronize(CUstream stream) { return captures > 0 ? outside_capture() : check_stream(stream); }
+CUresult cuStreamSynchronize(CUstream stream) {
+  return captures > 0 ? outside_capture() : check_stream(stream);
+}
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
   if (std::exchange(stream->capturing, true)) return CUDA_ERROR_ILLEGAL_STATE;
@@ -304,4 +319,6 @@ CUresult cuEventDestroy(CUevent) { return CUDA_SUCCESS; }
 CUresult cuEventRecord(CUevent, CUstream stream) { return check_stream(stream); }
 
 #undef cuEventElapsedTime
-extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) { return give(milliseconds, 1.0F); }
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) {
+  return give(milliseconds, 1.0F);
+}
