@@ -79,30 +79,14 @@ class Validation:
 
         # A preset goes into the book first, so that a short sweep cannot miss it.
         presets: list[Record] = []
-        for shape in filter(board["shapes"].__contains__, shapes):
-            for pattern in board["presets"].get(self.device["arch"], []):
-                for preset in tuner(
-                    "check",
-                    *common,
-                    "--shape",
-                    shape,
-                    "--variant",
-                    pattern.format(shape=shape),
-                ):
-                    where = " and ".join(
-                        f"{axis} == {value!r}"
-                        for axis, value in preset["params"].items()
-                    )
-                    tuner(
-                        *sweep,
-                        "--shape",
-                        shape,
-                        "--family",
-                        preset["family"],
-                        "--where",
-                        where or "True",
-                    )
-                    presets.append(preset)
+        for name in board["presets"].get(self.device["arch"], []):
+            shape = name.rpartition("_")[2]
+            if shape not in shapes:
+                continue
+            (preset,) = tuner("check", *common, "--shape", shape, "--variant", name)
+            where = " and ".join(f"{axis} == {value!r}" for axis, value in preset["params"].items())
+            tuner(*sweep, "--shape", shape, "--family", preset["family"], "--where", where)
+            presets.append(preset)
         self.checks += presets
 
         winners = tuner(

@@ -2,6 +2,7 @@
 #include <random>
 #include <set>
 
+#include "common/gfx950/aiter.hpp"
 #include "support/disassembly.hpp"
 #include "support/sandbox.hpp"
 #include "variants/core/text.hpp"
@@ -33,8 +34,19 @@ class Gfx950 : public Sandbox {
     return tuner(Words{"check", "--device", "model:gfx950", "--op", "mxfp4_gemm", "--shape", shape} + more);
   }
 
+  // Makes gfx950_NAME the family faulty_NAME of the folder `mine`, with its own copy of the shared sources.
+  static void copy_family(const std::string& name) {
+    fs::create_directories("mine/op");
+    fs::copy(builtin_kernels() / "common", "mine/common", fs::copy_options::recursive);
+    for (const std::string& each : std::set{name, name.substr(0, name.find("_rowmajor"))}) {
+      fs::copy(builtin_kernels() / "mxfp4_gemm" / ("gfx950_" + each), "mine/op/gfx950_" + each);
+      edit("mine/op/gfx950_" + each + "/family.toml", "name = \"gfx950_", "name = \"faulty_");
+    }
+  }
+
   static void expect_right_for_any_m(const std::string& n_and_k, const Words& variants) {
-    for (const char* m : {"1x", "4x", "17x", "64x"}) EXPECT_THAT(check(m + n_and_k, Words{"--variant"} + variants), Exits(0)) << m;
+    for (const char* m : {"1x", "4x", "17x", "64x"})
+      EXPECT_THAT(check(m + n_and_k, Words{"--variant"} + variants), Exits(0)) << m;
   }
 };
 
@@ -107,8 +119,10 @@ TEST_P(EachPreset, LaunchesAndCompilesAsTheEntryDoes) {
   if (const std::string why = missing_disassembler("hip"); !why.empty()) GTEST_SKIP() << why;
   const std::string code = disassemble(fs::directory_iterator("out")->path());
   const bool wide_tile = preset.family == "registers_rowmajor";
-  EXPECT_THAT(code, HasSubstr(wide_tile ? "v_mfma_scale_f32_32x32x64_f8f6f4" : "v_mfma_scale_f32_16x16x128_f8f6f4"));
-  EXPECT_THAT(code, testing::ContainsRegex("buffer_load_dwordx4 [^\n]*" + preset.load_b + " *(offset:[0-9]+ *)?//"));
+  EXPECT_THAT(
+      code, HasSubstr(wide_tile ? "v_mfma_scale_f32_32x32x64_f8f6f4" : "v_mfma_scale_f32_16x16x128_f8f6f4"));
+  EXPECT_THAT(
+      code, testing::ContainsRegex("buffer_load_dwordx4 [^\n]*" + preset.load_b + " *(offset:[0-9]+ *)?//"));
   EXPECT_EQ(code.find("v_cvt_scalef32_pk_fp4_bf16") == std::string::npos, preset.entry == 2);
   EXPECT_EQ(code.find("s_setprio") != std::string::npos, preset.entry == 1);
   if (preset.prefetches) {
@@ -121,13 +135,15 @@ TEST_P(EachPreset, IsRightForAnyM) {
   expect_right_for_any_m("144x" + std::to_string(parse_shape(GetParam().shape)[2]), {GetParam().name()});
 }
 
-INSTANTIATE_TEST_SUITE_P(Gfx950, EachPreset, testing::ValuesIn(kPresets), [](const auto& each) { return each.param.label(); });
+INSTANTIATE_TEST_SUITE_P(Gfx950, EachPreset, testing::ValuesIn(kPresets),
+                         [](const auto& each) { return each.param.label(); });
 
 class EachDesign : public Gfx950, public testing::WithParamInterface<std::string> {};
 
 // Drawn from all that is valid, and not only what is offered, so that a few variants hold every value.
 TEST_P(EachDesign, CompilesAndIsRightForEveryAxisValue) {
-  const std::array families = {&registry().family("gfx950_" + GetParam()), &registry().family("gfx950_" + GetParam() + "_rowmajor")};
+  const std::array families = {&registry().family("gfx950_" + GetParam()),
+                               &registry().family("gfx950_" + GetParam() + "_rowmajor")};
   const std::vector<Axis>& axes = families[0]->axes;
   std::set<std::pair<std::size_t, std::size_t>> missing;
   for (std::size_t axis = 0; axis < axes.size(); ++axis) {
@@ -155,10 +171,44 @@ TEST_P(EachDesign, CompilesAndIsRightForEveryAxisValue) {
   expect_right_for_any_m("80x1856", variants);
 }
 
-INSTANTIATE_TEST_SUITE_P(Gfx950, EachDesign, testing::Values("registers", "staged", "handoff"), [](const auto& each) { return each.param; });
+INSTANTIATE_TEST_SUITE_P(Gfx950, EachDesign, testing::Values("registers", "staged", "handoff"),
+                         [](const auto& each) { return each.param; });
 
 TEST_F(Gfx950, AHandOffNeedsAllWorkgroupsResident) {
-  EXPECT_THAT(check("64x2112x7168", {"--variant", "gfx950_handoff_rowmajor:entry3_16x2112x7168"}), Refuses("device.sms"));
+  EXPECT_THAT(check("64x2112x7168", {"--variant", "gfx950_handoff_rowmajor:entry3_16x2112x7168"}),
+              Refuses("device.sms"));
+}
+
+TEST(AiterLayout, HasAitersOffsets) {
+  constexpr int kRows = 64, kGroups = 18, kPadded = 24;
+  for (int row = 0; row < kRows; ++row) {
+    for (int group = 0; group < kGroups; ++group) {
+      // Codes are viewed as [rows / 16][16][groups][16 bytes], and the two middle dimensions change places.
+      EXPECT_EQ(gfx950::shuffled_codes_offset(row, group, kGroups),
+                ((row / 16 * kGroups + group) * 16 + row % 16) * 16);
+      // Scales are viewed as [rows / 32][2][16][groups / 8][2][4], and put in the order 0, 3, 5, 2, 4, 1.
+      EXPECT_EQ(
+          gfx950::shuffled_scale_offset(row, group, kGroups),
+          ((((row / 32 * (kPadded / 8) + group / 8) * 4 + group % 4) * 16 + row % 16) * 2 + group / 4 % 2) *
+                  2 +
+              row / 16 % 2);
+    }
+  }
+}
+
+// AITER leaves it uninitialized. This copy of the op packs NaNs there.
+TEST_F(Gfx950, TheScalesPaddingMayHoldAnything) {
+  copy_family("registers");
+  for (const char* name : {"op.toml", "inputs.cpp", "reference.cpp", "cpu_reference"})
+    fs::copy(builtin_kernels() / "mxfp4_gemm" / name, fs::path("mine/op") / name);
+  for (const char* file : {"op/op.toml", "op/cpu_reference/family.toml", "common/gfx950/base.toml"})
+    edit(fs::path("mine") / file, "\"mxfp4_gemm\"", "\"padded\"");
+  edit("mine/op/cpu_reference/family.toml", "name = \"cpu_", "name = \"padded_");
+  edit("mine/common/gfx950/pack_aiter.cpp", "kPadding = 127", "kPadding = 255");
+  EXPECT_THAT(tuner({"check", "--device", "model:gfx950", "--kernels", "mine", "--op", "padded", "--shape",
+                     "5x80x1856", "--variant", "faulty_registers:entry1_64x7168x2048",
+                     "faulty_registers:entry4_256x3072x1536"}),
+              Exits(0));
 }
 
 // `from` becomes `to` in a file below the kernels, and the preset's check must fail with `report`.
@@ -172,13 +222,7 @@ class Planted : public Gfx950, public testing::WithParamInterface<PlantedFault> 
 
 TEST_P(Planted, IsCaught) {
   const PlantedFault& fault = GetParam();
-  const std::string family = fault.variant.substr(0, fault.variant.find(':'));
-  fs::create_directories("mine/common");
-  fs::create_directories("mine/op");
-  fs::copy(builtin_kernels() / "common/gfx950", "mine/common/gfx950");
-  for (const std::string& folder : std::set{family, family.substr(0, family.find("_rowmajor"))})
-    fs::copy(builtin_kernels() / "mxfp4_gemm" / ("gfx950_" + folder), "mine/op/gfx950_" + folder);
-  for (const fs::directory_entry& folder : fs::directory_iterator("mine/op")) edit(folder.path() / "family.toml", "name = \"gfx950_", "name = \"faulty_");
+  copy_family(fault.variant.substr(0, fault.variant.find(':')));
   edit("mine/" + fault.file, fault.from, fault.to);
   const Ran ran = check("17x144x2048", {"--kernels", "mine", "--variant", "faulty_" + fault.variant});
   EXPECT_THAT(ran, Exits(1));
@@ -195,17 +239,26 @@ const std::string kStaged = "op/gfx950_staged/kernel.hip";
 const PlantedFault kFaults[] = {
     {"NoBarrierBeforeSums", "common/gfx950/epilogue.hpp", "__syncthreads();", "", kRace, kRegisters},
     {"NoBarrierAfterFilling", kStaged, "__syncthreads();\n  };", "};", kRace, "staged:entry2_256x3072x1536"},
-    {"NoBarrierBeforeRefilling", kStaged, "__syncthreads();  // all have read the slab", "", kRace, "staged:entry2_4x2880x512"},
-    {"WrongScaleLane", "common/gfx950/operands.hpp", "shuffled_scale_offset(own_row,", "shuffled_scale_offset(own_row ^ 1,", kWrong, kRegisters},
-    {"WrongScaleByte", "common/gfx950/mfma.hpp", "return tile % kTilesInWord +", "return", kWrong, kRegisters},
-    {"WrongFormat", "common/gfx950/mfma.hpp", "kE2m1 = 4", "kE2m1 = 0", kWrong + "|^launch_error", kRegisters},
+    {"NoBarrierBeforeRefilling", kStaged, "__syncthreads();  // all have read the slab", "", kRace,
+     "staged:entry2_4x2880x512"},
+    {"WrongScaleLane", "common/gfx950/operands.hpp", "shuffled_scale_offset(own_row,",
+     "shuffled_scale_offset(own_row ^ 1,", kWrong, kRegisters},
+    {"WrongScaleByte", "common/gfx950/mfma.hpp", "return tile % kTilesInWord +", "return", kWrong,
+     kRegisters},
+    {"WrongFormat", "common/gfx950/mfma.hpp", "kE2m1 = 4", "kE2m1 = 0", kWrong + "|^launch_error",
+     kRegisters},
     {"WrongShuffleIndex", "common/gfx950/mfma.hpp", "lane() + 20", "lane() + 16", kWrong, kDiagonal},
-    {"WrongNeighbour", "common/gfx950/quantize.hpp", "from_neighbour<0xB1>", "from_neighbour<0xE4>", kWrong, "registers:entry4_256x3072x1536"},
-    {"NoRowGuard", "common/gfx950/tile.hpp", "smaller<u32>(M_ - row, TILE_M)", "TILE_M", "out of bounds: a write", kRegisters},
-    {"MailboxNotEmptied", "op/gfx950_handoff/kernel.hip", "mailbox[thread] = kEmpty", "mailbox[thread] = 0", kWrong, kHandOff},
-    {"NothingPosted", "op/gfx950_handoff/kernel.hip", "post(mailbox + index, floats);", "", "deadlock", kHandOff}};
+    {"WrongNeighbour", "common/gfx950/quantize.hpp", "from_neighbour<0xB1>", "from_neighbour<0xE4>", kWrong,
+     "registers:entry4_256x3072x1536"},
+    {"NoRowGuard", "common/gfx950/tile.hpp", "smaller<u32>(M_ - row, TILE_M)", "TILE_M",
+     "out of bounds: a write", kRegisters},
+    {"MailboxNotEmptied", "op/gfx950_handoff/kernel.hip", "mailbox[thread] = kEmpty", "mailbox[thread] = 0",
+     kWrong, kHandOff},
+    {"NothingPosted", "op/gfx950_handoff/kernel.hip", "post(mailbox + index, floats);", "", "deadlock",
+     kHandOff}};
 
-INSTANTIATE_TEST_SUITE_P(Gfx950, Planted, testing::ValuesIn(kFaults), [](const auto& each) { return each.param.name; });
+INSTANTIATE_TEST_SUITE_P(Gfx950, Planted, testing::ValuesIn(kFaults),
+                         [](const auto& each) { return each.param.name; });
 
 }  // namespace
 }  // namespace tilebook::test

@@ -1,6 +1,8 @@
 // scripts/validate, with the CPU standing in for a GPU.
 #include "support/sandbox.hpp"
+#include "variants/core/text.hpp"
 #include "variants/files.hpp"
+#include "variants/registry.hpp"
 
 namespace tilebook::test {
 namespace {
@@ -25,6 +27,23 @@ TEST_F(Validate, ChecksTimesAndWritesOneFile) {
   EXPECT_EQ(read_file("sent/report.txt"), ran.out);
   EXPECT_THAT(read_file("sent/results.json"), HasSubstr("\"mean_us\""));
   EXPECT_EQ(rows("SELECT DISTINCT cache FROM winners", "sent/tilebook.db"), Words{"flush"});
+}
+
+TEST_F(Validate, KnowsEveryPreset) {
+  const std::string boards = read_file(TILEBOOK_SOURCE_DIR "/scripts/leaderboards.json");
+  const Registry registry({builtin_kernels()});
+  std::ptrdiff_t presets = 0;
+  for (const auto& [name, op] : registry.ops()) {
+    for (const Family* family : registry.families(op)) {
+      for (const auto& [preset, point] : family->presets) {
+        EXPECT_THAT(boards, HasSubstr('"' + family->name + ":" + preset + '"'));
+        ++presets;
+      }
+    }
+  }
+  EXPECT_EQ(std::ranges::count_if(split(boards, ':'),
+                                  [](std::string_view rest) { return rest.starts_with("entry"); }),
+            presets);
 }
 
 TEST_F(Validate, ARefusedShapeIsAFailureInTheReport) {
