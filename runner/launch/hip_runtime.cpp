@@ -17,6 +17,7 @@ constexpr const char* kFinding = "looking for NVIDIA GPUs through HIP";
 void bind_functions(HipRuntime& hip) {
 #define TILEBOOK_BIND(name) hip.name = ::name;
   TILEBOOK_HIP_FUNCTIONS(TILEBOOK_BIND)
+  TILEBOOK_BIND(hipMalloc)
 }
 
 void take_version(HipRuntime& hip, int version) {
@@ -33,6 +34,7 @@ void bind_functions(HipRuntime& hip) try {
 #define TILEBOOK_TEXT(name) #name
 #define TILEBOOK_BIND(name) library.bind(hip.name, TILEBOOK_TEXT(name));
   TILEBOOK_HIP_FUNCTIONS(TILEBOOK_BIND)
+  TILEBOOK_BIND(hipMalloc)
 } catch (const Error& error) {
   throw Error(std::string("no HIP runtime; install ROCm 5.7 or later, or set ROCM_PATH: ") + error.what());
 }

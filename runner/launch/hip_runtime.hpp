@@ -4,7 +4,6 @@
 #ifdef __HIP_PLATFORM_NVIDIA__
 #include "runner/launch/hip_on_nvidia.hpp"
 #else
-#define __HIP_DISABLE_CPP_FUNCTIONS__  // NOLINT(bugprone-reserved-identifier): they overload hipMalloc
 #include <hip/hip_runtime_api.h>
 #endif
 
@@ -20,7 +19,7 @@ namespace tilebook {
   X(hipFuncGetAttribute) X(hipModuleLaunchKernel) X(hipStreamCreateWithFlags) X(hipStreamDestroy) \
   X(hipStreamSynchronize) X(hipStreamBeginCapture) X(hipStreamEndCapture) X(hipGraphInstantiateWithFlags) \
   X(hipGraphLaunch) X(hipGraphDestroy) X(hipGraphExecDestroy) X(hipEventCreate) X(hipEventDestroy) X(hipEventRecord) \
-  X(hipEventElapsedTime) X(hipMalloc)
+  X(hipEventElapsedTime)
 // clang-format on
 
 struct HipRuntime {
@@ -28,6 +27,7 @@ struct HipRuntime {
 #define TILEBOOK_MEMBER(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   TILEBOOK_HIP_FUNCTIONS(TILEBOOK_MEMBER)
 #undef TILEBOOK_MEMBER
+  hipError_t (*hipMalloc)(void** memory, size_t bytes) = nullptr;  // the header overloads it
 
   int major = 0;  // of ROCm, or of CUDA on the NVIDIA platform
   int minor = 0;

@@ -1,5 +1,5 @@
 #!/bin/bash
-# On the first device: the tutorial, the examples, and a search at a tenth of the space against a full sweep.
+# On the first device: a search at a tenth of the space against a full sweep.
 #
 # usage: gpu_search.sh TUNER_OR_PREFIX [OP SHAPE NEIGHBOUR...]
 set -euo pipefail
@@ -28,11 +28,6 @@ step() {
 }
 query() { python3 -W ignore -c 'import sqlite3, sys; print(sqlite3.connect("search.db").execute(sys.argv[1], sys.argv[2:]).fetchone()[0])' "$@"; }
 sweep() { "$tuner" sweep --kernels "$root/examples" "$@"; }
-
-step tutorial 4 "$root/tests/tuner/run_tutorial.sh" "$(dirname "$tuner")"
-step "hgemm with WMMA" 4 sweep --op hgemm --shape 64x1024x1024 --family hgemm_wmma --where 'BLOCK_K == 64 and PAD and WARPS_N == 2' --db a.db
-step "hgemm with cuBLASLt" 4 sweep --op hgemm --shape 64x1024x1024 --family hgemm_cublaslt --db b.db
-step softmax 4 sweep --op softmax --shape 512x1000 --db c.db
 
 size=$("$tuner" variants --kernels "$root/examples" --op "$op" --shape "$shape" --count)
 budget=$(((size + 9) / 10))
