@@ -29,19 +29,14 @@ def tuner(*arguments: object) -> list[Record]:
     command = [os.environ["TILEBOOK_TUNER"], *map(str, arguments), "--json"]
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode not in (0, 1):
-        raise Refused(
-            f"`tuner {' '.join(command[1:])}` ended with status {done.returncode}"
-        )
+        raise Refused(f"`tuner {' '.join(command[1:])}` ended with status {done.returncode}")
     records: list[Record] = json.loads(done.stdout or "[]")
     return records
 
 
 def name_of(record: Record) -> str:
     """The variant as the book writes it."""
-    settings = (
-        f"{axis}={json.dumps(value).strip(chr(34))}"
-        for axis, value in record["params"].items()
-    )
+    settings = (f"{axis}={json.dumps(value).strip(chr(34))}" for axis, value in record["params"].items())
     return f"{record['family']}:{','.join(settings)}"
 
 
@@ -62,20 +57,9 @@ class Validation:
     def run(self, op: str, board: Record) -> None:
         shapes: list[str] = self.options.shape or board["shapes"]
         common = ["--op", op, "--device", self.device["id"]]
-        sweep = [
-            "sweep",
-            *common,
-            "--db",
-            self.book,
-            "--cache",
-            "flush",
-            "--calls",
-            board["calls"],
-        ]
+        sweep = ["sweep", *common, "--db", self.book, "--cache", "flush", "--calls", board["calls"]]
         for shape in self.options.shape or board["ragged"] + shapes:
-            self.checks += tuner(
-                "check", *common, "--shape", shape, "--sample", self.options.sample
-            )
+            self.checks += tuner("check", *common, "--shape", shape, "--sample", self.options.sample)
 
         # A preset goes into the book first, so that a short sweep cannot miss it.
         presets: list[Record] = []
@@ -89,9 +73,7 @@ class Validation:
             presets.append(preset)
         self.checks += presets
 
-        winners = tuner(
-            *sweep, "--time-limit", self.options.time_limit, "--shape", *shapes
-        )
+        winners = tuner(*sweep, "--time-limit", self.options.time_limit, "--shape", *shapes)
         recorded = dict(zip(board["shapes"], board["recorded"]["us"]))
         for shape in shapes:
             winner = self.fastest(op, shape, winners)
@@ -137,13 +119,8 @@ class Validation:
             return book.execute(sql, values).fetchall()
 
     def failures(self) -> list[str]:
-        checked = [
-            (c["op"], c["shape"], name_of(c), c["status"], c["message"])
-            for c in self.checks
-        ]
-        swept = self.query(
-            "SELECT op, shape, family || ':' || params, status, message FROM results"
-        )
+        checked = [(c["op"], c["shape"], name_of(c), c["status"], c["message"]) for c in self.checks]
+        swept = self.query("SELECT op, shape, family || ':' || params, status, message FROM results")
         lines = (
             f"{op} {shape} {name}: {status}: {' '.join(message.split())}"
             for op, shape, name, status, message in checked + swept
@@ -160,20 +137,9 @@ class Validation:
         for time in self.times:
             if time["op"] == op:
                 preset, winner = time["preset"] or {}, time["winner"] or {}
-                figures.append(
-                    [time["recorded_us"], preset.get("mean_us"), winner.get("mean_us")]
-                )
-                rows.append(
-                    [
-                        time["shape"],
-                        *map(figure, figures[-1]),
-                        winner.get("variant", "none"),
-                    ]
-                )
-        means = [
-            None if None in column else statistics.geometric_mean(column)
-            for column in zip(*figures)
-        ]
+                figures.append([time["recorded_us"], preset.get("mean_us"), winner.get("mean_us")])
+                rows.append([time["shape"], *map(figure, figures[-1]), winner.get("variant", "none")])
+        means = [None if None in column else statistics.geometric_mean(column) for column in zip(*figures)]
         if len(figures) > 1:
             rows.append(["geometric mean", *map(figure, means), ""])
         method = f"mean microseconds a call, {board['calls']} after each cache flush"
@@ -181,18 +147,9 @@ class Validation:
 
     def report(self, boards: Record) -> str:
         tried = Counter(check["family"] for check in self.checks)
-        right = Counter(
-            check["family"] for check in self.checks if check["status"] == "ok"
-        )
-        families = [
-            [family, str(count), str(right[family])]
-            for family, count in sorted(tried.items())
-        ]
-        parts = [
-            "{device}, {arch}, driver {driver}".format_map(self.device).removesuffix(
-                ", driver "
-            )
-        ]
+        right = Counter(check["family"] for check in self.checks if check["status"] == "ok")
+        families = [[family, str(count), str(right[family])] for family, count in sorted(tried.items())]
+        parts = ["{device}, {arch}, driver {driver}".format_map(self.device).removesuffix(", driver ")]
         parts.append(table([["family", "checked", "right"], *families]))
         parts += [self.time_table(op, board) for op, board in boards.items()]
         failures = self.failures()
@@ -202,31 +159,18 @@ class Validation:
 
 def parse_options(ops: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/validate", description=__doc__)
+    parser.add_argument("--device", help="one that `tuner devices` lists (default: the first GPU)")
     parser.add_argument(
-        "--device", help="one that `tuner devices` lists (default: the first GPU)"
+        "--out", type=Path, default=Path("tilebook-validation.zip"), help="(default: %(default)s)"
     )
     parser.add_argument(
-        "--out",
-        type=Path,
-        default=Path("tilebook-validation.zip"),
-        help="(default: %(default)s)",
+        "--time-limit", type=float, default=600, help="seconds for each op's sweep (default: 600)"
     )
     parser.add_argument(
-        "--time-limit",
-        type=float,
-        default=600,
-        help="seconds for each op's sweep (default: 600)",
-    )
-    parser.add_argument(
-        "--sample",
-        type=int,
-        default=32,
-        help="variants to check for each shape (default: 32)",
+        "--sample", type=int, default=32, help="variants to check for each shape (default: 32)"
     )
     parser.add_argument("--op", choices=ops, help="only this op")
-    parser.add_argument(
-        "--shape", nargs="+", help="these shapes in place of the leaderboard's"
-    )
+    parser.add_argument("--shape", nargs="+", help="these shapes in place of the leaderboard's")
     options = parser.parse_args()
     if options.sample < 1 or not options.time_limit > 0:
         parser.error("--sample and --time-limit must be above 0")
@@ -245,9 +189,7 @@ def choose_device(wanted: str | None) -> Record:
 
 
 def main() -> int:
-    boards: Record = json.loads(
-        Path(__file__).with_name("leaderboards.json").read_text()
-    )
+    boards: Record = json.loads(Path(__file__).with_name("leaderboards.json").read_text())
     options = parse_options(list(boards))
     boards = {op: board for op, board in boards.items() if options.op in (None, op)}
     device = choose_device(options.device)
@@ -266,12 +208,7 @@ def main() -> int:
         except KeyboardInterrupt:
             validation.problems.append("interrupted")
         report = validation.report(boards)
-        results = {
-            "format": 1,
-            "device": device,
-            "checks": validation.checks,
-            "times": validation.times,
-        }
+        results = {"format": 1, "device": device, "checks": validation.checks, "times": validation.times}
         out.writestr("report.txt", report)
         out.writestr("results.json", json.dumps(results, indent=1))
         if validation.book.exists():

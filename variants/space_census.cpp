@@ -185,7 +185,8 @@ std::optional<Point> Space::sample(std::mt19937_64& random) const {
   Census& counted = census();
   if (!extras_.empty()) {
     const double place = static_cast<double>(random() >> 11) * 0x1p-53 * size();
-    if (place < static_cast<double>(extras_.size())) return *std::next(extras_.begin(), static_cast<int>(place));
+    if (place < static_cast<double>(extras_.size()))
+      return *std::next(extras_.begin(), static_cast<int>(place));
   }
   if (counted.size == 0) return std::nullopt;
   if (counted.reordered) {

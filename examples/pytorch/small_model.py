@@ -78,7 +78,10 @@ def random_layer(
     if kind == "modelopt":
         stored |= {".weight_scale_2": tensor_scale, ".input_scale": torch.tensor(0.01)}
     if kind == "compressed-tensors":
-        stored |= {".weight_global_scale": 1 / tensor_scale[None], ".input_global_scale": torch.tensor([100.0])}
+        stored |= {
+            ".weight_global_scale": 1 / tensor_scale[None],
+            ".input_global_scale": torch.tensor([100.0]),
+        }
     if has_bias:
         stored["_bias" if kind == "gpt-oss" else ".bias"] = bias
     return {name + suffix: tensor for suffix, tensor in stored.items()}, Unpacked(weight, bias.double())
@@ -113,4 +116,6 @@ def assert_matches(y: torch.Tensor, x: torch.Tensor, layer: Unpacked) -> None:
     allowed = 1e-2 * want.abs() + 1e-5 * (wide.abs() @ layer.weight.abs().T)
     assert (y.shape, y.dtype, y.device) == (want.shape, x.dtype, x.device)
     wrong = ~((y.cpu().double() - want).abs() <= allowed)
-    assert not wrong.any(), f"{int(wrong.sum())} of {list(want.shape)} differ, first at {wrong.nonzero()[0].tolist()}"
+    assert not wrong.any(), (
+        f"{int(wrong.sum())} of {list(want.shape)} differ, first at {wrong.nonzero()[0].tolist()}"
+    )

@@ -56,23 +56,12 @@ def _array(tensors: Mapping[str, Tensor]) -> tuple["ctypes.Array[native.CTensor]
     items = []
     for name, (address, dtype, shape, strides) in tensors.items():
         if dtype not in _DTYPES:
-            raise native.Error(
-                f"tensor {name!r} is {dtype}, which Tilebook does not know"
-            )
+            raise native.Error(f"tensor {name!r} is {dtype}, which Tilebook does not know")
         if strides and len(strides) != len(shape):
-            raise native.Error(
-                f"tensor {name!r} needs a stride for each dimension, or none"
-            )
+            raise native.Error(f"tensor {name!r} needs a stride for each dimension, or none")
         steps = sizes(strides) if strides else None
         items.append(
-            native.CTensor(
-                encode(name),
-                address,
-                _DTYPES.index(dtype),
-                len(shape),
-                sizes(shape),
-                steps,
-            )
+            native.CTensor(encode(name), address, _DTYPES.index(dtype), len(shape), sizes(shape), steps)
         )
     return (native.CTensor * len(items))(*items), len(items)
 
@@ -80,23 +69,12 @@ def _array(tensors: Mapping[str, Tensor]) -> tuple["ctypes.Array[native.CTensor]
 class Launcher:
     """One op on one device, such as "cuda:0". Its methods are those of the C++ class."""
 
-    def __init__(
-        self, book: Book, op: str, device: str = "", options: Options | None = None
-    ) -> None:
-        arguments = (
-            book.handle.pointer,
-            encode(op),
-            encode(device),
-            byref(native_options(options)),
-        )
+    def __init__(self, book: Book, op: str, device: str = "", options: Options | None = None) -> None:
+        arguments = (book.handle.pointer, encode(op), encode(device), byref(native_options(options)))
         self._handle = native.Handle(
-            library().tilebook_launcher_open,
-            library().tilebook_launcher_free,
-            *arguments,
+            library().tilebook_launcher_open, library().tilebook_launcher_free, *arguments
         )
-        self.table = Table(
-            self._handle, library().tilebook_launcher_table(self._handle.pointer)
-        )
+        self.table = Table(self._handle, library().tilebook_launcher_table(self._handle.pointer))
 
     def _on(self, shape: Sequence[int]) -> tuple[object, object, int]:
         return self._handle.pointer, sizes(shape), len(shape)
@@ -145,20 +123,10 @@ class Launcher:
             stream,
         )
 
-    def adopt(
-        self, layout: str, shape: Sequence[int], packed: Mapping[str, Tensor]
-    ) -> Weights:
+    def adopt(self, layout: str, shape: Sequence[int], packed: Mapping[str, Tensor]) -> Weights:
         """Takes weights that are already in the table's layout, with no copy."""
-        arguments = (
-            self._handle.pointer,
-            encode(layout),
-            sizes(shape),
-            len(shape),
-            *_array(packed),
-        )
-        return Weights(
-            library().tilebook_adopt, library().tilebook_weights_free, *arguments
-        )
+        arguments = (self._handle.pointer, encode(layout), sizes(shape), len(shape), *_array(packed))
+        return Weights(library().tilebook_adopt, library().tilebook_weights_free, *arguments)
 
     def launch(
         self,
@@ -171,10 +139,6 @@ class Launcher:
         """`workspace` is an address and a number of bytes."""
         check(
             library().tilebook_launch(
-                *self._on(shape),
-                weights.pointer if weights else None,
-                *_array(tensors),
-                *workspace,
-                stream,
+                *self._on(shape), weights.pointer if weights else None, *_array(tensors), *workspace, stream
             )
         )

@@ -18,9 +18,7 @@ def parse_params(text: str) -> Params:
     for setting in filter(None, text.split(",")):
         name, _, value = setting.partition("=")
         whole = re.fullmatch(r"-?[0-9]+", value)
-        params[name] = (
-            int(value) if whole else {"true": True, "false": False}.get(value, value)
-        )
+        params[name] = int(value) if whole else {"true": True, "false": False}.get(value, value)
     return params
 
 
@@ -34,24 +32,18 @@ class Device:
 def local_devices() -> list[Device]:
     """This machine's devices, GPUs first and the CPU last. A book knows each by its `name`."""
     found = native.listed(library().tilebook_local_device, native.CDevice)
-    return [
-        Device(decode(each.id), decode(each.name), decode(each.arch)) for each in found
-    ]
+    return [Device(decode(each.id), decode(each.name), decode(each.arch)) for each in found]
 
 
 @dataclass(frozen=True)
 class Options:
     """Which answers a table gives."""
 
-    layout: str | None = (
-        None  # by default the one that covers most shapes, then the fastest
-    )
+    layout: str | None = None  # by default the one that covers most shapes, then the fastest
     cache: str = "cold"
     reproducible: bool = False  # only variants whose launches agree bit for bit
     exact_only: bool = False  # no answer for a shape that was not tuned
-    fallback_arch: str | None = (
-        None  # if the book lacks the device, take one of this architecture
-    )
+    fallback_arch: str | None = None  # if the book lacks the device, take one of this architecture
 
 
 def native_options(options: Options | None) -> native.COptions:
@@ -89,9 +81,7 @@ class Table:
     def best(self, shape: Sequence[int]) -> Choice | None:
         """The winner of a tuned shape, a guess for another, or None if no variant is valid for it."""
         found = native.CChoice()
-        status = library().tilebook_table_best(
-            self._pointer, native.sizes(shape), len(shape), byref(found)
-        )
+        status = library().tilebook_table_best(self._pointer, native.sizes(shape), len(shape), byref(found))
         if status == 1:
             return None
         native.check(status)
@@ -109,42 +99,25 @@ class Book:
     """A book's short lists as they were when it was opened."""
 
     def __init__(self, path: str | os.PathLike[str] = "tilebook.db") -> None:
-        self.handle = native.Handle(
-            library().tilebook_book_open, library().tilebook_book_free, encode(path)
-        )
+        self.handle = native.Handle(library().tilebook_book_open, library().tilebook_book_free, encode(path))
 
     def ops(self) -> list[str]:
         return [
             decode(op.value)
-            for op in native.listed(
-                library().tilebook_book_op, c_char_p, self.handle.pointer
-            )
+            for op in native.listed(library().tilebook_book_op, c_char_p, self.handle.pointer)
         ]
 
     def devices(self, op: str = "") -> list[str]:
-        found = native.listed(
-            library().tilebook_book_device, c_char_p, self.handle.pointer, encode(op)
-        )
+        found = native.listed(library().tilebook_book_device, c_char_p, self.handle.pointer, encode(op))
         return [decode(name.value) for name in found]
 
-    def table(
-        self, op: str, device: str | None = None, options: Options | None = None
-    ) -> Table:
+    def table(self, op: str, device: str | None = None, options: Options | None = None) -> Table:
         """`device` is a name in the book, or an id such as "cuda:0"; by default this machine's first."""
         if device is None or device not in self.devices():
             here = local_devices()
             device = (
-                here[0].name
-                if device is None
-                else {each.id: each.name for each in here}.get(device, device)
+                here[0].name if device is None else {each.id: each.name for each in here}.get(device, device)
             )
-        arguments = (
-            self.handle.pointer,
-            encode(op),
-            encode(device),
-            byref(native_options(options)),
-        )
-        handle = native.Handle(
-            library().tilebook_table_open, library().tilebook_table_free, *arguments
-        )
+        arguments = (self.handle.pointer, encode(op), encode(device), byref(native_options(options)))
+        handle = native.Handle(library().tilebook_table_open, library().tilebook_table_free, *arguments)
         return Table(handle, handle.pointer)

@@ -37,9 +37,7 @@ class Sized(ctypes.Structure):
 
 
 class COptions(Sized):
-    _fields_ = _fields(c_char_p, "layout cache fallback_arch") + _fields(
-        c_int32, "reproducible exact_only"
-    )
+    _fields_ = _fields(c_char_p, "layout cache fallback_arch") + _fields(c_int32, "reproducible exact_only")
 
 
 class CDevice(Sized):
@@ -108,14 +106,8 @@ _PARAMETERS = {
 def installed(relative: str) -> Path | None:
     """A file of the installation that TILEBOOK_LIBRARY is in, or this package's own, or that of `tuner` on the PATH."""
     here = Path(__file__).resolve().parent
-    members = [
-        os.environ.get("TILEBOOK_LIBRARY"),
-        here / "_prefix/lib/any",
-        shutil.which("tuner"),
-    ]
-    places = (
-        Path(member).resolve().parent.parent / relative for member in members if member
-    )
+    members = [os.environ.get("TILEBOOK_LIBRARY"), here / "_prefix/lib/any", shutil.which("tuner")]
+    places = (Path(member).resolve().parent.parent / relative for member in members if member)
     return next((place for place in places if place.exists()), None)
 
 
@@ -125,14 +117,10 @@ def library() -> ctypes.CDLL:
     try:
         loaded = ctypes.CDLL(str(path))
     except OSError as error:
-        raise Error(
-            f"cannot load Tilebook's library: {error}; TILEBOOK_LIBRARY may name it"
-        ) from error
+        raise Error(f"cannot load Tilebook's library: {error}; TILEBOOK_LIBRARY may name it") from error
     kinds = {"p": c_void_p, "n": c_size_t, "i": c_int64}
     for name, parameters in _PARAMETERS.items():
-        getattr(loaded, f"tilebook_{name}").argtypes = [
-            kinds[letter] for letter in parameters
-        ]
+        getattr(loaded, f"tilebook_{name}").argtypes = [kinds[letter] for letter in parameters]
     loaded.tilebook_last_error.restype = c_char_p
     loaded.tilebook_launcher_table.restype = c_void_p
     return loaded
@@ -140,9 +128,7 @@ def library() -> ctypes.CDLL:
 
 def check(status: int) -> None:
     if status != 0:
-        raise (NotInBook if status == 1 else Error)(
-            decode(library().tilebook_last_error())
-        )
+        raise (NotInBook if status == 1 else Error)(decode(library().tilebook_last_error()))
 
 
 def encode(text: str | os.PathLike[str]) -> bytes:
@@ -187,6 +173,4 @@ class Handle:
         return self
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError(
-            "a Tilebook handle belongs to one process; open the book in each"
-        )
+        raise TypeError("a Tilebook handle belongs to one process; open the book in each")

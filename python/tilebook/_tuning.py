@@ -20,12 +20,8 @@ File = str | os.PathLike[str]
 
 def _tuner() -> str:
     found = os.environ.get("TILEBOOK_TUNER") or installed("bin/tuner")
-    if (
-        not found or Path(found).resolve() == Path(sys.argv[0]).resolve()
-    ):  # pip's `tuner` is only this module
-        raise Error(
-            "this Tilebook was installed without the tuner; TILEBOOK_TUNER may name one"
-        )
+    if not found or Path(found).resolve() == Path(sys.argv[0]).resolve():  # pip's `tuner` is only this module
+        raise Error("this Tilebook was installed without the tuner; TILEBOOK_TUNER may name one")
     return str(found)
 
 
@@ -42,10 +38,7 @@ def _words(name: str, value: object) -> list[str]:
     flag = "--" + name.replace("_", "-")
     if value is None or isinstance(value, bool):
         return [flag] if value else []
-    return [
-        f"{flag}={item}"
-        for item in (value if isinstance(value, list | tuple) else [value])
-    ]
+    return [f"{flag}={item}" for item in (value if isinstance(value, list | tuple) else [value])]
 
 
 def sweep(
@@ -68,35 +61,24 @@ def sweep(
     else:
         texts = [shape if isinstance(shape, str) else "x".join(map(str, shape)) for shape in shapes]
         given = {"shape": texts} | given
-    command = [
-        _tuner(),
-        "sweep",
-        *(word for name, value in given.items() for word in _words(name, value)),
-    ]
+    command = [_tuner(), "sweep", *(word for name, value in given.items() for word in _words(name, value))]
     last = ""
     with contextlib.ExitStack() as stack:
         out = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8"))
         try:
             process = subprocess.Popen(
-                command,
-                stdout=out,
-                stderr=subprocess.PIPE,
-                encoding="utf-8",
-                errors="replace",
+                command, stdout=out, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"
             )
         except OSError as error:
             raise Error(f"cannot start the tuner: {error}") from error
         stack.enter_context(process)
-        stack.callback(
-            process.terminate
-        )  # if this is interrupted; what was measured is in the book
+        stack.callback(process.terminate)  # if this is interrupted; what was measured is in the book
         for last in process.stderr or ():
             if not quiet:
                 sys.stderr.write(last)
         if process.wait() not in (0, 1):
             raise Error(
-                last.strip().removeprefix("tuner: ")
-                or f"the tuner ended with status {process.returncode}"
+                last.strip().removeprefix("tuner: ") or f"the tuner ended with status {process.returncode}"
             )
         out.seek(0)
         text = out.read().strip()
@@ -112,22 +94,13 @@ def sweep(
 def _rows(view: str, db: File, equal: dict[str, object]) -> list[Row]:
     Book(db)  # refuses a missing, foreign or newer file
     try:
-        with contextlib.closing(
-            sqlite3.connect(Path(db).resolve().as_uri() + "?mode=ro", uri=True)
-        ) as book:
+        with contextlib.closing(sqlite3.connect(Path(db).resolve().as_uri() + "?mode=ro", uri=True)) as book:
             book.execute("PRAGMA trusted_schema = OFF")
-            columns = [
-                column[0]
-                for column in book.execute(f"SELECT * FROM {view} LIMIT 0").description
-            ]
+            columns = [column[0] for column in book.execute(f"SELECT * FROM {view} LIMIT 0").description]
             if unknown := equal.keys() - columns:
-                raise Error(
-                    f"there is no column {min(unknown)!r}; there are {', '.join(columns)}"
-                )
+                raise Error(f"there is no column {min(unknown)!r}; there are {', '.join(columns)}")
             condition = " AND ".join([f'"{name}" IS ?' for name in equal] or ["1"])
-            found = book.execute(
-                f"SELECT * FROM {view} WHERE {condition}", list(equal.values())
-            )
+            found = book.execute(f"SELECT * FROM {view} WHERE {condition}", list(equal.values()))
             rows = [dict(zip(columns, values, strict=True)) for values in found]
     except sqlite3.Error as error:
         raise Error(f"{db}: {error}") from error

@@ -66,7 +66,7 @@ class LinearWeights:
 
     @property
     def k(self) -> int:
-        return 2 * self.tensors["b"].shape[1]
+        return 2 * int(self.tensors["b"].shape[1])
 
 
 class _Format(NamedTuple):
@@ -139,8 +139,7 @@ class _StoredLayer:
         }
         near = difflib.get_close_matches(self.name, layers, n=1)
         raise Error(
-            f"the checkpoint has no layer {self.name!r}"
-            + (f"; the nearest is {near[0]!r}" if near else "")
+            f"the checkpoint has no layer {self.name!r}" + (f"; the nearest is {near[0]!r}" if near else "")
         )
 
     def has(self, suffix: str) -> bool:

@@ -24,19 +24,11 @@ _TYPE_NAMES = {
     "e8m0": "float8_e8m0fnu",
     "e2m1x2": "float4_e2m1fn_x2",
 }
-_OURS = {
-    getattr(torch, theirs): ours
-    for ours, theirs in _TYPE_NAMES.items()
-    if hasattr(torch, theirs)
-}
+_OURS = {getattr(torch, theirs): ours for ours, theirs in _TYPE_NAMES.items() if hasattr(torch, theirs)}
 
 
 def _torch_type(dtype: str) -> Any:
-    return (
-        torch.uint8
-        if dtype in ("e4m3", "e8m0", "e2m1x2")
-        else getattr(torch, _TYPE_NAMES[dtype])
-    )
+    return torch.uint8 if dtype in ("e4m3", "e8m0", "e2m1x2") else getattr(torch, _TYPE_NAMES[dtype])
 
 
 def resolve_device(device: "torch.device | str | None") -> torch.device:
@@ -50,50 +42,27 @@ class Kernel:
     """One op on one device, by default the current GPU or else the CPU. It makes a `Layer` for each set of weights."""
 
     def __init__(
-        self,
-        book: Book,
-        op: str,
-        device: "torch.device | str | None" = None,
-        options: Options | None = None,
+        self, book: Book, op: str, device: "torch.device | str | None" = None, options: Options | None = None
     ) -> None:
         self.device = resolve_device(device)
-        backend = (
-            "hip"
-            if torch.version.hip and self.device.type == "cuda"
-            else self.device.type
-        )
-        self.launcher = Launcher(
-            book, op, f"{backend}:{self.device.index or 0}", options
-        )
+        backend = "hip" if torch.version.hip and self.device.type == "cuda" else self.device.type
+        self.launcher = Launcher(book, op, f"{backend}:{self.device.index or 0}", options)
         self.table = self.launcher.table
         self._adopt = functools.lru_cache(4096)(functools.partial(_adopt, self.launcher))
 
     def pack(self, largest: Sequence[int], /, **plain: torch.Tensor) -> "Layer":
         """Packs plain weights, and loads the variants for every dynamic size up to the one in `largest`."""
-        specs = [
-            spec for spec in self.launcher.tensors(largest) if spec.role == "weight"
-        ]
+        specs = [spec for spec in self.launcher.tensors(largest) if spec.role == "weight"]
         packed = {
-            spec.name: torch.empty(
-                spec.shape, dtype=_torch_type(spec.dtype), device=self.device
-            )
+            spec.name: torch.empty(spec.shape, dtype=_torch_type(spec.dtype), device=self.device)
             for spec in specs
         }
-        weights = self.launcher.pack(
-            largest, self.views(plain), self.views(packed), self.stream()
-        )
+        weights = self.launcher.pack(largest, self.views(plain), self.views(packed), self.stream())
         return Layer(self, largest, packed, weights)
 
-    def adopt(
-        self, layout: str, largest: Sequence[int], /, **packed: torch.Tensor
-    ) -> "Layer":
+    def adopt(self, layout: str, largest: Sequence[int], /, **packed: torch.Tensor) -> "Layer":
         """The same for weights that are already in the table's layout, such as a layer's `weights`. It copies nothing."""
-        return Layer(
-            self,
-            largest,
-            packed,
-            self.launcher.adopt(layout, largest, self.views(packed)),
-        )
+        return Layer(self, largest, packed, self.launcher.adopt(layout, largest, self.views(packed)))
 
     def bind(self, shape: Sequence[int], packed: Mapping[str, torch.Tensor]) -> Weights:
         """Packed tensors as `launch` takes them. The caller keeps them alive."""
@@ -104,26 +73,19 @@ class Kernel:
         # PyTorch's allocator knows of streams and graphs, so each call has a workspace of its own.
         needed = self.launcher.workspace_bytes(shape)
         workspace = torch.empty(needed, dtype=torch.uint8, device=self.device)
-        self.launcher.launch(shape, weights, self.views(tensors), (workspace.data_ptr(), needed), self.stream())
+        self.launcher.launch(
+            shape, weights, self.views(tensors), (workspace.data_ptr(), needed), self.stream()
+        )
 
     def stream(self) -> int:
-        return (
-            0
-            if self.device.type == "cpu"
-            else int(torch.cuda.current_stream(self.device).cuda_stream)
-        )
+        return 0 if self.device.type == "cpu" else int(torch.cuda.current_stream(self.device).cuda_stream)
 
     def views(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, Tensor]:
         for name, tensor in tensors.items():
             if tensor.device != self.device:
                 raise Error(f"tensor {name!r} is on {tensor.device}, not {self.device}")
         return {
-            name: Tensor(
-                each.data_ptr(),
-                _OURS.get(each.dtype) or str(each.dtype),
-                each.shape,
-                each.stride(),
-            )
+            name: Tensor(each.data_ptr(), _OURS.get(each.dtype) or str(each.dtype), each.shape, each.stride())
             for name, each in tensors.items()
         }
 
@@ -136,11 +98,7 @@ class Layer:
     """Packed weights. Calling it runs the best variant for the size of its inputs."""
 
     def __init__(
-        self,
-        kernel: Kernel,
-        largest: Sequence[int],
-        tensors: dict[str, torch.Tensor],
-        weights: Weights,
+        self, kernel: Kernel, largest: Sequence[int], tensors: dict[str, torch.Tensor], weights: Weights
     ) -> None:
         kernel.launcher.prepare(largest)
         self.kernel = kernel
@@ -166,14 +124,7 @@ class Layer:
                 if extents and -1 in extents and not self._size_from:
                     self._size_from = first.name, extents.index(-1)
             if first.role != "input":
-                self._results.append(
-                    (
-                        first.name,
-                        _torch_type(first.dtype),
-                        extents,
-                        first.role == "inout",
-                    )
-                )
+                self._results.append((first.name, _torch_type(first.dtype), extents, first.role == "inout"))
 
     def __call__(self, /, *args: torch.Tensor, **named: Any) -> Any:
         """Takes the inputs in the op's order or by name, and gives the result, or a tuple of several.
@@ -181,19 +132,11 @@ class Layer:
         If no input has the dynamic dimension as an extent, name it too: `layer(x, M=8)`.
         """
         size = named.pop(self._dynamic, None)
-        if len(args) > len(self._inputs) or sorted(named) != sorted(
-            self._inputs[len(args) :]
-        ):
+        if len(args) > len(self._inputs) or sorted(named) != sorted(self._inputs[len(args) :]):
             raise Error(f"the inputs are {', '.join(self._inputs)}")
-        inputs = {
-            name: args[i] if i < len(args) else named[name]
-            for i, name in enumerate(self._inputs)
-        }
+        inputs = {name: args[i] if i < len(args) else named[name] for i, name in enumerate(self._inputs)}
         if size is None:
-            if (
-                not self._size_from
-                or inputs[self._size_from[0]].dim() <= self._size_from[1]
-            ):
+            if not self._size_from or inputs[self._size_from[0]].dim() <= self._size_from[1]:
                 raise Error(f"the inputs' shapes do not give {self._dynamic}")
             size = inputs[self._size_from[0]].shape[self._size_from[1]]
 
@@ -209,9 +152,7 @@ class Layer:
                 )
                 results.append(torch.empty(shape, dtype=dtype, device=self._device))
         launch = torch.ops.tilebook.launch if torch.compiler.is_compiling() else _launch
-        launch(
-            self._number, size, [tensor.detach() for tensor in inputs.values()], results
-        )
+        launch(self._number, size, [tensor.detach() for tensor in inputs.values()], results)
         return results[0] if len(results) == 1 else tuple(results)
 
     def _at(self, size: int) -> list[int]:
@@ -250,9 +191,7 @@ _numbers = itertools.count()
 _layers: "weakref.WeakValueDictionary[int, Layer]" = weakref.WeakValueDictionary()
 
 
-def _launch(
-    layer: int, size: int, inputs: list[torch.Tensor], results: list[torch.Tensor]
-) -> None:
+def _launch(layer: int, size: int, inputs: list[torch.Tensor], results: list[torch.Tensor]) -> None:
     _layers[layer]._run(size, inputs + results)
 
 

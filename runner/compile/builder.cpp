@@ -45,7 +45,9 @@ bool Builder::hiprtc_knows(const std::string& arch) try {
                 .epilogue = "__global__ void empty() {}\n",
                 .include = {headers_},
                 .entries = {"empty"}},
-               [answer](const Binary& binary, const std::exception_ptr& /*trouble*/) { answer->set_value(binary.ok); });
+               [answer](const Binary& binary, const std::exception_ptr& /*trouble*/) {
+                 answer->set_value(binary.ok);
+               });
   return known.get();
 } catch (const Error&) {
   return false;  // there is none

@@ -74,7 +74,7 @@ class Builder {
   std::filesystem::path headers_;
   std::map<std::string, SourceTree> trees_;
   std::map<std::string, std::string> hip_compilers_;  // by architecture
-  CompilePool pool_;  // last, so that its threads end first
+  CompilePool pool_;                                  // last, so that its threads end first
 };
 
 /// A built program as a book keeps it.

@@ -57,11 +57,13 @@ std::string in_std(std::string_view names) {
 StandInHeaders make_headers() {
   StandInHeaders headers;
   headers.add("cstdint stdint.h cinttypes inttypes.h", from_libcudacxx("cstdint"));
-  headers.add("cstddef stddef.h cstdlib stdlib.h cstdio stdio.h cstring string.h cassert assert.h stdbool.h iostream",
+  headers.add(
+      "cstddef stddef.h cstdlib stdlib.h cstdio stdio.h cstring string.h cassert assert.h stdbool.h iostream",
       in_std("size_t ptrdiff_t printf memcpy memset abs"));
   // The functions are built in, and libcu++'s <cmath> takes twenty times as long to compile as a small
   // kernel.
-  headers.add("cmath math.h",
+  headers.add(
+      "cmath math.h",
       kMathConstants + in_std("abs acos asin atan atan2 cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 "
                               "fabs floor fma fmax fmin "
                               "fmod frexp hypot isfinite isinf isnan ldexp log log10 log1p log2 nearbyint "

@@ -55,8 +55,8 @@ std::string arch_of(const hipDeviceProp_t& card) {
   return std::string(name.substr(0, name.find(':')));
 }
 
-// HIP reports only the L2, behind which most chips after gfx90a have a far larger cache. For a chip that is not
-// known, too large a guess costs only time, where too small a one would time warm data as cold.
+// HIP reports only the L2, behind which most chips after gfx90a have a far larger cache. For a chip that is
+// not known, too large a guess costs only time, where too small a one would time warm data as cold.
 std::int64_t last_level_cache(const std::string& arch, std::int64_t l2) {
   if (kOnNvidia || arch.starts_with("gfx90")) return l2;
   try {
@@ -123,7 +123,8 @@ class HipModule final : public Module {
   hipModule_t module_ = nullptr;
 };
 
-using HipGraph = GpuGraph<hipError_t, hipStream_t, hipEvent_t, hipGraph_t, hipGraphExec_t, hipStreamCaptureMode>;
+using HipGraph =
+    GpuGraph<hipError_t, hipStream_t, hipEvent_t, hipGraph_t, hipGraphExec_t, hipStreamCaptureMode>;
 
 // With no upload: AMD's does nothing.
 HipGraph::Calls graph_calls(const HipRuntime& hip) {
@@ -191,7 +192,9 @@ class HipDevice final : public Device {
     synchronize();
   }
 
-  void download(void* target, const void* source, std::size_t bytes) override { upload(target, source, bytes); }
+  void download(void* target, const void* source, std::size_t bytes) override {
+    upload(target, source, bytes);
+  }
 
   void copy(void* target, const void* source, std::size_t bytes, Stream stream) override {
     const OnDevice scope(hip_, index_);
@@ -215,10 +218,11 @@ class HipDevice final : public Device {
         throw Error("launching: a grid has fewer than 2^32 threads along each axis");
     }
     const OnDevice scope(hip_, index_);
-    hip_.check(hip_.hipModuleLaunchKernel(static_cast<hipFunction_t>(call.function), call.grid[0], call.grid[1],
-                                          call.grid[2], call.block[0], call.block[1], call.block[2], call.smem,
-                                          static_cast<hipStream_t>(stream), call.args, nullptr),
-               "launching");
+    hip_.check(
+        hip_.hipModuleLaunchKernel(static_cast<hipFunction_t>(call.function), call.grid[0], call.grid[1],
+                                   call.grid[2], call.block[0], call.block[1], call.block[2], call.smem,
+                                   static_cast<hipStream_t>(stream), call.args, nullptr),
+        "launching");
   }
 
   Stream stream() override { return stream_; }
@@ -250,7 +254,8 @@ Backend hip_backend() {
 #else
 
 tilebook::Backend tilebook::hip_backend() {
-  constexpr const char* kLeftOut = "this Tilebook was built without HIP's headers; set ROCM_PATH and build again";
+  constexpr const char* kLeftOut =
+      "this Tilebook was built without HIP's headers; set ROCM_PATH and build again";
   return {"hip", []() -> std::vector<DeviceInfo> { throw Error(kLeftOut); },
           [](std::string_view) -> std::unique_ptr<Device> { throw Error(kLeftOut); }};
 }

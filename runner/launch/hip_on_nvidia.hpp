@@ -29,10 +29,23 @@ struct CudaPropertiesBefore13 : cudaDeviceProp {
 #undef cudaDeviceProp
 
 #if HIP_VERSION_MAJOR == 5 && HIP_VERSION_MINOR < 3
-static inline hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) { return hipCUDAErrorTohipError(cudaStreamBeginCapture(stream, mode)); }
-static inline hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) { return hipCUDAErrorTohipError(cudaStreamEndCapture(stream, graph)); }
-static inline hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* made, hipGraph_t graph, unsigned long long flags) { return hipCUDAErrorTohipError(cudaGraphInstantiateWithFlags(made, graph, flags)); }
-static inline hipError_t hipGraphLaunch(hipGraphExec_t graph, hipStream_t stream) { return hipCUDAErrorTohipError(cudaGraphLaunch(graph, stream)); }
-static inline hipError_t hipGraphDestroy(hipGraph_t graph) { return hipCUDAErrorTohipError(cudaGraphDestroy(graph)); }
-static inline hipError_t hipGraphExecDestroy(hipGraphExec_t graph) { return hipCUDAErrorTohipError(cudaGraphExecDestroy(graph)); }
+static inline hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
+  return hipCUDAErrorTohipError(cudaStreamBeginCapture(stream, mode));
+}
+static inline hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
+  return hipCUDAErrorTohipError(cudaStreamEndCapture(stream, graph));
+}
+static inline hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* made, hipGraph_t graph,
+                                                      unsigned long long flags) {
+  return hipCUDAErrorTohipError(cudaGraphInstantiateWithFlags(made, graph, flags));
+}
+static inline hipError_t hipGraphLaunch(hipGraphExec_t graph, hipStream_t stream) {
+  return hipCUDAErrorTohipError(cudaGraphLaunch(graph, stream));
+}
+static inline hipError_t hipGraphDestroy(hipGraph_t graph) {
+  return hipCUDAErrorTohipError(cudaGraphDestroy(graph));
+}
+static inline hipError_t hipGraphExecDestroy(hipGraphExec_t graph) {
+  return hipCUDAErrorTohipError(cudaGraphExecDestroy(graph));
+}
 #endif

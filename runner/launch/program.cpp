@@ -11,12 +11,15 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "a narrow argument is the start of a 64-bit one");
 
-std::int64_t value_as(DType type, const Expr& expr, ShapeView shape) {
+[[noreturn]] void refuse(DType type, const Expr& expr, std::int64_t value) {
+  throw Error("expression " + quote(expr.text()) + " is " + std::to_string(value) +
+              ", which does not fit in " + std::string(dtype_name(type)));
+}
+
+inline std::int64_t value_as(DType type, const Expr& expr, ShapeView shape) {
   const std::int64_t value = expr.evaluate(shape);
-  if (!fits(type, value)) {
-    throw Error("expression " + quote(expr.text()) + " is " + std::to_string(value) +
-                ", which does not fit in " + std::string(dtype_name(type)));
-  }
+  const bool surely_fits = type >= DType::i32 && value >> 31 == 0;
+  if (!surely_fits && !fits(type, value)) refuse(type, expr, value);
   return value;
 }
 

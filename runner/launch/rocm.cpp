@@ -22,7 +22,8 @@ const char* named_folder() {
 std::vector<fs::path> entries_of(const fs::path& folder) {
   std::vector<fs::path> entries;
   std::error_code error;
-  for (fs::directory_iterator at(folder, error); !error && at != fs::directory_iterator(); at.increment(error))
+  for (fs::directory_iterator at(folder, error); !error && at != fs::directory_iterator();
+       at.increment(error))
     entries.push_back(at->path());
   return entries;
 }
@@ -64,7 +65,8 @@ Library find_rocm_library(const std::vector<std::string>& names) {
   }
   if (std::optional<Library> held = Library::loaded(files)) return std::move(*held);
   std::vector<std::string> paths(files.size());
-  std::ranges::transform(files, paths.begin(), [](const std::string& file) { return rocm_folder() / "lib" / file; });
+  std::ranges::transform(files, paths.begin(),
+                         [](const std::string& file) { return rocm_folder() / "lib" / file; });
   if (named_folder() == nullptr) paths.insert(paths.end(), files.begin(), files.end());
   return Library::find(paths);
 }

@@ -38,10 +38,11 @@ struct Case {
 };
 
 // With many rows the linear ops do sgemm's own arithmetic, so there they can only match it.
-constexpr Case kCases[] = {
-    {"mxfp4_gemm", "4x2880x512", 15},      {"mxfp4_gemm", "16x2112x7168", 4},     {"mxfp4_gemm", "256x3072x1536", 1.5},
-    {"mxfp4_linear", "1x4096x4096", 4},    {"mxfp4_linear", "16x2112x7168", 1.5}, {"mxfp4_linear", "256x3072x1536", 0.9},
-    {"nvfp4_linear", "1x4096x4096", 4},    {"nvfp4_linear", "16x2112x7168", 1.5}, {"nvfp4_linear", "256x3072x1536", 0.9}};
+constexpr Case kCases[] = {{"mxfp4_gemm", "4x2880x512", 15},      {"mxfp4_gemm", "16x2112x7168", 4},
+                           {"mxfp4_gemm", "256x3072x1536", 1.5},  {"mxfp4_linear", "1x4096x4096", 4},
+                           {"mxfp4_linear", "16x2112x7168", 1.5}, {"mxfp4_linear", "256x3072x1536", 0.9},
+                           {"nvfp4_linear", "1x4096x4096", 4},    {"nvfp4_linear", "16x2112x7168", 1.5},
+                           {"nvfp4_linear", "256x3072x1536", 0.9}};
 
 // Normal values, their MXFP4 form, and what that stands for.
 struct Operand {
@@ -152,7 +153,8 @@ void take_turn(const Call& call, std::vector<float>& samples) {
   }
 }
 
-Standing tune(const Device& device, const std::string& book, const std::string& op, const std::string& shape) {
+Standing tune(const Device& device, const std::string& book, const std::string& op,
+              const std::string& shape) {
   const auto tuner = std::filesystem::canonical("/proc/self/exe").replace_filename("tuner");
   const CommandResult sweep =
       run_command({tuner, "sweep", "--op", op, "--shape", shape, "--device", "cpu", "--db", book});
@@ -230,8 +232,8 @@ bool compare(Device& device, const std::string& book, const Case& which) {
   const double our_us = summarize(our_samples).median;
   const double blas_us = summarize(blas_samples).median;
   const bool met = blas_us >= target * our_us;
-  fmt::print("{:<12} {:<14} {:>10.1f} {:>10.1f} {:>6.2f} {:>6} {:<6} {}\n", op, text, our_us, blas_us, blas_us / our_us,
-             target, met ? "met" : "MISSED", winner.measurement.name());
+  fmt::print("{:<12} {:<14} {:>10.1f} {:>10.1f} {:>6.2f} {:>6} {:<6} {}\n", op, text, our_us, blas_us,
+             blas_us / our_us, target, met ? "met" : "MISSED", winner.measurement.name());
   return met;
 }
 
@@ -243,7 +245,8 @@ int main(int argc, char** argv) try {
   openblas_set_num_threads(static_cast<int>(device->info().target[tilebook::Limit::threads]));
   fmt::print("{}\n{}\nOpenBLAS kernel: {}, threads: {}\n", device->info().name, openblas_get_config(),
              openblas_get_corename(), openblas_get_num_threads());
-  fmt::print("{:<12} {:<14} {:>10} {:>10} {:>6} {:>6}\n", "op", "shape", "winner us", "sgemm us", "ratio", "target");
+  fmt::print("{:<12} {:<14} {:>10} {:>10} {:>6} {:>6}\n", "op", "shape", "winner us", "sgemm us", "ratio",
+             "target");
   bool met = true;
   int count = 0;
   for (const tilebook::Case& which : tilebook::kCases) {

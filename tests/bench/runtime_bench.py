@@ -32,28 +32,7 @@ from linear import FP4, random_weights, reference
 from tilebook.pytorch import Kernel
 
 OPS = ["mxfp4_gemm", "mxfp4_linear", "nvfp4_linear"]
-OTHER_SIZES = [
-    3,
-    5,
-    7,
-    12,
-    20,
-    24,
-    40,
-    48,
-    72,
-    96,
-    130,
-    192,
-    300,
-    384,
-    600,
-    768,
-    1100,
-    1536,
-    2500,
-    3500,
-]
+OTHER_SIZES = [3, 5, 7, 12, 20, 24, 40, 48, 72, 96, 130, 192, 300, 384, 600, 768, 1100, 1536, 2500, 3500]
 GPU = torch.cuda.is_available()
 DEVICE = torch.device("cuda:0" if GPU else "cpu")
 
@@ -91,10 +70,7 @@ def times_us(contenders, a, weights):
     """
     size = a.nbytes + sum(tensor.nbytes for tensor in weights.values())
     count = 2 + (256 << 20) // size if GPU else 2
-    copies = [
-        (a.clone(), {name: tensor.clone() for name, tensor in weights.items()})
-        for _ in range(count)
-    ]
+    copies = [(a.clone(), {name: tensor.clone() for name, tensor in weights.items()}) for _ in range(count)]
     runs = []
     for contender in contenders:
         calls = [(contender(own), x) for x, own in copies]
@@ -146,15 +122,9 @@ class Bench:
         self.op = options.op
         self.out = options.out
         self.pairs = [tuple(map(int, pair.split("x"))) for pair in options.pairs]
-        self.tuned = [
-            (1 << i, *pair)
-            for pair in self.pairs
-            for i in range(options.largest.bit_length())
-        ]
+        self.tuned = [(1 << i, *pair) for pair in self.pairs for i in range(options.largest.bit_length())]
         self.others = [
-            (m, *self.pairs[i % len(self.pairs)])
-            for i, m in enumerate(OTHER_SIZES)
-            if m < options.largest
+            (m, *self.pairs[i % len(self.pairs)]) for i, m in enumerate(OTHER_SIZES) if m < options.largest
         ]
         self.builds = {}
         self.built = {}
@@ -165,10 +135,7 @@ class Bench:
 
     def tuner(self, *words):
         done = subprocess.run(
-            [self.options.build / "bin/tuner", *words],
-            capture_output=True,
-            text=True,
-            check=False,
+            [self.options.build / "bin/tuner", *words], capture_output=True, text=True, check=False
         )
         with (self.out / "tuner.log").open("a") as log:
             log.write(done.stderr + done.stdout)
@@ -178,10 +145,7 @@ class Bench:
 
     def kernel(self, book=None, layout=None):
         return Kernel(
-            tilebook.Book(book or self.options.book),
-            self.op,
-            DEVICE,
-            tilebook.Options(layout=layout),
+            tilebook.Book(book or self.options.book), self.op, DEVICE, tilebook.Options(layout=layout)
         )
 
     def sweep(self):
@@ -197,11 +161,7 @@ class Bench:
         )
 
     def truth(self):
-        more = (
-            []
-            if "--layout" in self.options.sweep
-            else ["--layout", self.kernel().table.layout]
-        )
+        more = [] if "--layout" in self.options.sweep else ["--layout", self.kernel().table.layout]
         self.tuner(
             "sweep",
             "--op",
@@ -234,36 +194,27 @@ class Bench:
                 end="",
             )
         for name, job in (("source", self.build_source), ("torch", self.build_torch)):
-            self.builds[name] = threading.Thread(
-                target=attempt, args=(f"building the {name} export", job)
-            )
+            self.builds[name] = threading.Thread(target=attempt, args=(f"building the {name} export", job))
             self.builds[name].start()
 
     def build_source(self):
-        count = sum(
-            spec.role != "plain"
-            for spec in self.kernel().launcher.tensors(self.tuned[0])
-        )
+        count = sum(spec.role != "plain" for spec in self.kernel().launcher.tensors(self.tuned[0]))
         shim = self.out / ("shim.cu" if GPU else "shim.cpp")
         shim.write_text(
-            SHIM.replace("_OP", "_" + self.op).replace("POINTERS", ", ".join(f"p[{i}]" for i in range(count + 1)))
+            SHIM.replace("_OP", "_" + self.op).replace(
+                "POINTERS", ", ".join(f"p[{i}]" for i in range(count + 1))
+            )
         )
-        command = re.search(
-            r"// +(.*) -c THIS_FILE", (self.out / "exported.cu").read_text()
-        )[1].split()
+        command = re.search(r"// +(.*) -c THIS_FILE", (self.out / "exported.cu").read_text())[1].split()
         shared = ["-shared", *(["-Xcompiler"] if GPU else []), "-fPIC"]
-        subprocess.run(
-            [*command, *shared, shim, "-o", self.out / "exported.so"], check=True
-        )
+        subprocess.run([*command, *shared, shim, "-o", self.out / "exported.so"], check=True)
         self.load_source()
 
     def load_source(self):
         self.built["source"] = ctypes.CDLL(str(self.out / "exported.so"))
 
     def build_torch(self):
-        spec = importlib.util.spec_from_file_location(
-            "exported", self.out / "exported.py"
-        )
+        spec = importlib.util.spec_from_file_location("exported", self.out / "exported.py")
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
         module.build()
@@ -273,14 +224,8 @@ class Bench:
         kernel = self.kernel()
         for (n, k), (a, plain, want) in self.data.items():
             layer = kernel.pack((len(a), n, k), **plain)
-            weights = kernel.launcher.adopt(
-                layer.layout, (1, n, k), kernel.views(layer.weights)
-            )
-            workspace = torch.empty(
-                kernel.launcher.prepare((len(a), n, k)),
-                dtype=torch.uint8,
-                device=DEVICE,
-            )
+            weights = kernel.launcher.adopt(layer.layout, (1, n, k), kernel.views(layer.weights))
+            workspace = torch.empty(kernel.launcher.prepare((len(a), n, k)), dtype=torch.uint8, device=DEVICE)
             c = torch.empty(len(a) + 1, n, dtype=torch.bfloat16, device=DEVICE)
             faults = torch.zeros(len(a) + 1, dtype=torch.int64, device=DEVICE)
             for m in range(1, len(a) + 1):
@@ -288,17 +233,11 @@ class Bench:
                 workspace.fill_(255)
                 views = kernel.views({"a": a[:m], "c": c[:m]})
                 kernel.launcher.launch(
-                    (m, n, k),
-                    weights,
-                    views,
-                    (workspace.data_ptr(), workspace.nbytes),
-                    kernel.stream(),
+                    (m, n, k), weights, views, (workspace.data_ptr(), workspace.nbytes), kernel.stream()
                 )
                 faults[m] = count_wrong(c[:m], want[:m]) + (~c[m].isnan()).sum()
             wrong = faults.nonzero().flatten().tolist()
-            variants = {
-                str(kernel.table.best((m, n, k)).params) for m in range(1, len(a) + 1)
-            }
+            variants = {str(kernel.table.best((m, n, k)).params) for m in range(1, len(a) + 1)}
             print(
                 f"N={n} K={k}: M from 1 to {len(a)} takes {len(variants)} variants; wrong at {len(wrong)} sizes {wrong[:8]}"
             )
@@ -325,17 +264,10 @@ class Bench:
         def serve(first):
             with torch.cuda.stream(torch.cuda.Stream() if GPU else None):
                 wrong.append(
-                    int(
-                        sum(
-                            count_wrong(layer(a[:m]), want[:m])
-                            for m in range(first, min(len(a), 400), 4)
-                        )
-                    )
+                    int(sum(count_wrong(layer(a[:m]), want[:m]) for m in range(first, min(len(a), 400), 4)))
                 )
 
-        threads = [
-            threading.Thread(target=serve, args=(first,)) for first in range(1, 5)
-        ]
+        threads = [threading.Thread(target=serve, args=(first,)) for first in range(1, 5)]
         [thread.start() for thread in threads]
         [thread.join() for thread in threads]
         print(f"wrong elements on each of four threads: {wrong}")
@@ -351,12 +283,7 @@ class Bench:
 
     def overhead(self):
         [build.join() for build in self.builds.values()]
-        shapes = [
-            text((m, *pair))
-            for pair in self.pairs
-            for m in (4, 23, 256)
-            if m <= self.options.largest
-        ]
+        shapes = [text((m, *pair)) for pair in self.pairs for m in (4, 23, 256) if m <= self.options.largest]
         subprocess.run(
             [self.options.build / "bin/launch_bench", self.options.book, self.op, *shapes],
             check=True,
@@ -374,9 +301,7 @@ class Bench:
             assert best.exact and not guess.exact
             small = (1, *shape[1:])
             contenders = [
-                lambda own, kernel=kernel, small=small: kernel.adopt(
-                    kernel.table.layout, small, **own
-                )
+                lambda own, kernel=kernel, small=small: kernel.adopt(kernel.table.layout, small, **own)
                 for kernel in (guessing, knowing)
             ]
             ours, theirs = times_us(contenders, a[: shape[0]], layer.weights)
@@ -393,24 +318,13 @@ class Bench:
         def with_weights(weights):
             def call(a):
                 sizes = [ctypes.c_long(size) for size in (len(a), n, k)]
-                tensors = weights | {
-                    "a": a,
-                    "c": torch.empty(len(a), n, dtype=torch.bfloat16, device=DEVICE),
-                }
-                workspace = torch.empty(
-                    library.workspace_bytes(*sizes), dtype=torch.uint8, device=DEVICE
-                )
-                pointers = [
-                    tensors[spec.name].data_ptr()
-                    for spec in specs
-                    if spec.role != "plain"
-                ] + [workspace.data_ptr()]
+                tensors = weights | {"a": a, "c": torch.empty(len(a), n, dtype=torch.bfloat16, device=DEVICE)}
+                workspace = torch.empty(library.workspace_bytes(*sizes), dtype=torch.uint8, device=DEVICE)
+                pointers = [tensors[spec.name].data_ptr() for spec in specs if spec.role != "plain"] + [
+                    workspace.data_ptr()
+                ]
                 stream = torch.cuda.current_stream().cuda_stream if GPU else 0
-                library.run(
-                    (ctypes.c_void_p * len(pointers))(*pointers),
-                    *sizes,
-                    ctypes.c_void_p(stream),
-                )
+                library.run((ctypes.c_void_p * len(pointers))(*pointers), *sizes, ctypes.c_void_p(stream))
                 return tensors["c"]
 
             return call
@@ -419,9 +333,9 @@ class Bench:
 
     def torch_contender(self, weights, plain, n, k):
         layer = self.built["torch"].Layer(N=n, K=k, **plain)
-        assert all(
-            torch.equal(layer.weights[name], weights[name]) for name in weights
-        ), "the export packs otherwise"
+        assert all(torch.equal(layer.weights[name], weights[name]) for name in weights), (
+            "the export packs otherwise"
+        )
 
         def with_weights(own):
             other = copy.copy(layer)
@@ -448,7 +362,9 @@ class Bench:
             weights, contenders = self.export_contenders(n, k)
             for name, contender in contenders.items():
                 wrong = [m for m in sizes if count_wrong(contender(weights)(a[:m]), want[:m])]
-                print(f"N={n} K={k}: the {name} export is wrong at {len(wrong)} of {len(sizes)} sizes {wrong}")
+                print(
+                    f"N={n} K={k}: the {name} export is wrong at {len(wrong)} of {len(sizes)} sizes {wrong}"
+                )
                 assert not wrong
         assert len(self.built) == 2, "an export did not build"
 
@@ -516,28 +432,17 @@ def main():
     )
     parser.add_argument("build", type=lambda path: Path(path).resolve())
     parser.add_argument("book", type=Path)
-    parser.add_argument(
-        "--out", type=lambda path: Path(path).resolve(), default="runtime_bench"
-    )
+    parser.add_argument("--out", type=lambda path: Path(path).resolve(), default="runtime_bench")
     parser.add_argument("--op", choices=OPS, default=OPS[0])
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--skip", nargs="+", choices=parts, default=[])
-    parser.add_argument(
-        "--pairs",
-        nargs="+",
-        metavar="NxK",
-        default=["2880x512", "2112x7168", "7168x2048"],
-    )
-    parser.add_argument(
-        "--largest", type=int, default=4096, help="the largest M, a power of two"
-    )
+    parser.add_argument("--pairs", nargs="+", metavar="NxK", default=["2880x512", "2112x7168", "7168x2048"])
+    parser.add_argument("--largest", type=int, default=4096, help="the largest M, a power of two")
     parser.add_argument("--max-variants", type=int, default=8, help="in each export")
     options = parser.parse_args(words[: words.index("--")])
     options.sweep = words[words.index("--") + 1 : -1]
     options.out.mkdir(parents=True, exist_ok=True)
-    os.environ.setdefault(
-        "TILEBOOK_LIBRARY", str(next((options.build / "lib").glob("libtilebook.so*")))
-    )
+    os.environ.setdefault("TILEBOOK_LIBRARY", str(next((options.build / "lib").glob("libtilebook.so*"))))
     os.environ["PATH"] += os.pathsep + "/usr/local/cuda/bin"
     sys.stdout.reconfigure(line_buffering=True)
     torch.manual_seed(0)

@@ -35,10 +35,12 @@ class Hip : public Sandbox {
     const Launcher gemm(Book::open("tilebook.db"), "mxfp4_gemm", id, options);
     const Memory workspace(*device, gemm.prepare({m, n, k}, m));
     const Weights weights = gemm.pack(
-        {m, n, k}, {{"b", b.data(), DType::e2m1x2, {n, k / 2}}, {"b_scale", scales.data(), DType::e8m0, {n, k / 32}}},
+        {m, n, k},
+        {{"b", b.data(), DType::e2m1x2, {n, k / 2}}, {"b_scale", scales.data(), DType::e8m0, {n, k / 32}}},
         device->stream());
     const auto launch = [&](Stream stream) {
-      gemm.launch({m, n, k}, weights, {{"a", a.data(), DType::bf16, {m, k}}, {"c", c.data(), DType::bf16, {m, n}}},
+      gemm.launch({m, n, k}, weights,
+                  {{"a", a.data(), DType::bf16, {m, k}}, {"c", c.data(), DType::bf16, {m, n}}},
                   {workspace.data(), workspace.size()}, stream);
     };
     const auto take_result = [&] {
@@ -65,12 +67,16 @@ tensor = [{ name = "x", dtype = "f32", shape = ["N"], fill = "normal" }, { name 
 source = "../kernel.cpp"
 step = [{ kernel = "twice", items = "N", args = ["x", "y", "N"] }]
 )";
-    write("k/plain/family.toml", common + "name = 'plain'\nbackend = 'cpu'\nrole = 'reference'\naxes = { FAULT = [false] }");
-    write("k/faulty/family.toml", common + "name = 'faulty'\nbackend = 'hip'\naxes = { FAULT = [true, false] }");
+    write("k/plain/family.toml",
+          common + "name = 'plain'\nbackend = 'cpu'\nrole = 'reference'\naxes = { FAULT = [false] }");
+    write("k/faulty/family.toml",
+          common + "name = 'faulty'\nbackend = 'hip'\naxes = { FAULT = [true, false] }");
     write("k/kernel.cpp", R"(TB_KERNEL(twice, const float* x, float* y, int n) {
   TB_FOR_EACH(i, n) y[i + (FAULT ? 1LL << 42 : 0)] = 2 * x[i];
 })");
-    ASSERT_THAT(tuner({"sweep", "--device", "hip:0", "--op", "twice", "--kernels", "k", "--shape", "100", "300"}), Exits(0));
+    ASSERT_THAT(
+        tuner({"sweep", "--device", "hip:0", "--op", "twice", "--kernels", "k", "--shape", "100", "300"}),
+        Exits(0));
     EXPECT_THAT(rows("SELECT params, status, count(*) FROM results WHERE latest GROUP BY 1, 2"),
                 ElementsAre("FAULT=false|ok|2", "FAULT=true|crash|2"));
   }
@@ -89,15 +95,18 @@ class StandIn : public Hip {
   }
 
   static Ran check_with(const std::string& setting, const std::string& device = "hip:0") {
-    return run({"env", setting, tuner_path(), "check", "--device", device, "--op", "mxfp4_gemm", "--shape", "1x16x64"});
+    return run({"env", setting, tuner_path(), "check", "--device", device, "--op", "mxfp4_gemm", "--shape",
+                "1x16x64"});
   }
 
   static constexpr const char* kFolder = TILEBOOK_BUILD_DIR "/stand-in-rocm";
 };
 
 TEST_F(StandIn, SweepsAndLaunchesFromTheBook) {
-  EXPECT_THAT(tuner({"devices"}).out, AllOf(HasSubstr("hip:1"), HasSubstr("Stand-in gfx90a (2 CUs)"), HasSubstr("HIP 7.0")));
-  ASSERT_THAT(tuner({"sweep", "--device", "hip:1", "--op", "mxfp4_gemm", "--shape", "3x32x128", "--where", "COLUMNS == 1 and LANES_K == 4"}),
+  EXPECT_THAT(tuner({"devices"}).out,
+              AllOf(HasSubstr("hip:1"), HasSubstr("Stand-in gfx90a (2 CUs)"), HasSubstr("HIP 7.0")));
+  ASSERT_THAT(tuner({"sweep", "--device", "hip:1", "--op", "mxfp4_gemm", "--shape", "3x32x128", "--where",
+                     "COLUMNS == 1 and LANES_K == 4"}),
               Exits(0));
   EXPECT_THAT(rows("SELECT DISTINCT family, status, cache, substr(compiler, 1, 6) FROM results ORDER BY 1"),
               ElementsAre("hip_mxfp4_floor|ok|cold|hipRTC", "hip_mxfp4_portable|ok|cold|hipRTC"));
@@ -108,14 +117,16 @@ TEST_F(StandIn, SweepsAndLaunchesFromTheBook) {
 // Its cache is too large for the model to evict by reading.
 TEST_F(StandIn, SweepsTheGfx950Families) {
   setenv("STAND_IN_ARCH", "gfx950", 1);
-  ASSERT_THAT(tuner({"sweep", "--device", "hip:0", "--op", "mxfp4_gemm", "--shape", "4x32x512", "--layout", "aiter", "--budget", "2", "--cache", "flush"}),
+  ASSERT_THAT(tuner({"sweep", "--device", "hip:0", "--op", "mxfp4_gemm", "--shape", "4x32x512", "--layout",
+                     "aiter", "--budget", "2", "--cache", "flush"}),
               Exits(0));
   EXPECT_THAT(rows("SELECT substr(family, 1, 7), layout FROM winners"), ElementsAre("gfx950_|aiter"));
 }
 
 TEST_F(StandIn, AFaultCostsOnlyItsVariant) {
   sweep_past_faults();
-  EXPECT_THAT(rows("SELECT message FROM results WHERE status = 'crash'"), testing::Each(HasSubstr("hipErrorIllegalAddress")));
+  EXPECT_THAT(rows("SELECT message FROM results WHERE status = 'crash'"),
+              testing::Each(HasSubstr("hipErrorIllegalAddress")));
 }
 
 TEST_F(StandIn, SaysWhatIsMissing) {
@@ -123,14 +134,18 @@ TEST_F(StandIn, SaysWhatIsMissing) {
   EXPECT_THAT(check_with("STAND_IN_GPUS=0"), Refuses("/dev/kfd: hipErrorNoDevice"));
   EXPECT_THAT(check_with("STAND_IN_VERSION=50221153"), Refuses("ROCm 5.2; install 5.7 or later"));
   EXPECT_THAT(check_with("STAND_IN_GPUS=1", "hip:1"), Refuses("hip:1"));
-  EXPECT_THAT(tuner({"sweep", "--device", "hip:0", "--op", "mxfp4_gemm", "--shape", "1x65536x65536"}), Refuses("memory"));
+  EXPECT_THAT(tuner({"sweep", "--device", "hip:0", "--op", "mxfp4_gemm", "--shape", "1x65536x65536"}),
+              Refuses("memory"));
 }
 
 TEST_F(StandIn, ErrorsNameTheActionAndLeaveTheDeviceUsable) {
   const std::unique_ptr<Device> device = open_device("hip:0");
-  EXPECT_THAT([&] { device->allocate(1ULL << 40); }, ThrowsMessage<Error>(HasSubstr("bytes: hipErrorOutOfMemory")));
-  EXPECT_THAT([&] { device->load("no code object"); }, ThrowsMessage<Error>(HasSubstr("loading a binary: hipErrorInvalidImage")));
-  EXPECT_THAT([&] { device->launch({}, nullptr); }, ThrowsMessage<Error>(HasSubstr("launching: hipErrorInvalidHandle")));
+  EXPECT_THAT([&] { device->allocate(1ULL << 40); },
+              ThrowsMessage<Error>(HasSubstr("bytes: hipErrorOutOfMemory")));
+  EXPECT_THAT([&] { device->load("no code object"); },
+              ThrowsMessage<Error>(HasSubstr("loading a binary: hipErrorInvalidImage")));
+  EXPECT_THAT([&] { device->launch({}, nullptr); },
+              ThrowsMessage<Error>(HasSubstr("launching: hipErrorInvalidHandle")));
   const KernelCall huge{.grid = {1U << 24, 1, 1}, .block = {256, 1, 1}};
   EXPECT_THAT([&] { device->launch(huge, nullptr); }, ThrowsMessage<Error>(HasSubstr("2^32")));
   EXPECT_THAT([&] { device->record([&](Stream) { device->synchronize(); }); },
@@ -139,7 +154,8 @@ TEST_F(StandIn, ErrorsNameTheActionAndLeaveTheDeviceUsable) {
 }
 
 TEST_F(StandIn, ClangTakesOverFromAHiprtcThatCrashes) {
-  const Ran ran = tuner({"compile", "--arch", "gfx1100", "--op", "mxfp4_gemm", "--shape", "1x16x64", "--sample", "1"});
+  const Ran ran =
+      tuner({"compile", "--arch", "gfx1100", "--op", "mxfp4_gemm", "--shape", "1x16x64", "--sample", "1"});
   EXPECT_THAT(ran, Exits(0));
   EXPECT_THAT(ran.out, HasSubstr("vgprs="));
 }

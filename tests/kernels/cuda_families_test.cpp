@@ -46,8 +46,8 @@ TEST_F(CudaFamilies, CompileWithNoGpu) {
   Builder builder;
   const std::map<std::string, std::vector<std::string>> families = {
       {"sm_80",
-       {"sm80_mxfp4_mma", "sm80_dual_mma", "cuda_mxfp4_reference", "cuda_dual_reference",
-        "cuda_mxfp4_floor", "sm80_mxfp4_linear_mma", "sm80_nvfp4_linear_mma"}},
+       {"sm80_mxfp4_mma", "sm80_dual_mma", "cuda_mxfp4_reference", "cuda_dual_reference", "cuda_mxfp4_floor",
+        "sm80_mxfp4_linear_mma", "sm80_nvfp4_linear_mma"}},
       {"sm_120a", {"sm80_mxfp4_mma"}},
       {"sm_90a",
        {"sm90_mxfp4_stream", "sm90_dual_stream", "sm90_mxfp4_wgmma", "sm90_dual_wgmma", "cuda_mxfp4_cublaslt",

@@ -108,7 +108,8 @@ TEST_F(Export, TheSourceBuildsAloneAndIsRight) {
   EXPECT_THAT(run({"./use"}), Exits(0));
 }
 
-// The linker makes an `inline` variable one for the whole process, even among libraries that are loaded apart.
+// The linker makes an `inline` variable one for the whole process, even among libraries that are loaded
+// apart.
 TEST_F(Export, TwoLibrariesKeepTheirOwnTables) {
   for (const int tile : {16, 32}) {
     const std::string name = std::to_string(tile);
@@ -140,7 +141,8 @@ class Python : public Export {
   }
 
   static bool has(const std::string& modules, const std::string& python = "python3") {
-    const std::string probe = "import importlib.util as u, sys; assert all(map(u.find_spec, sys.argv[1].split()))";
+    const std::string probe =
+        "import importlib.util as u, sys; assert all(map(u.find_spec, sys.argv[1].split()))";
     return run({"env", python, "-c", probe, modules}).status == 0;
   }
 };
@@ -168,7 +170,8 @@ class GpuPyTorch : public PyTorch {
  protected:
   void SetUp() override {
     if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
-    if (run({"env", "python3", "-c", "import torch, safetensors; assert torch.cuda.is_available()"}).status != 0)
+    if (run({"env", "python3", "-c", "import torch, safetensors; assert torch.cuda.is_available()"}).status !=
+        0)
       GTEST_SKIP() << "python3 has no PyTorch for the GPU, or no safetensors";
   }
 };
@@ -185,7 +188,9 @@ TEST_F(PyTorch, RunsAnyOpOnTensors) {
 
 TEST_F(PyTorch, ServesCheckpoints) { EXPECT_THAT(script({"tests/runtime/linear_test.py", "cpu"}), Exits(0)); }
 
-TEST_F(GpuPyTorch, ServesCheckpoints) { EXPECT_THAT(script({"tests/runtime/linear_test.py", "cuda:0"}), Exits(0)); }
+TEST_F(GpuPyTorch, ServesCheckpoints) {
+  EXPECT_THAT(script({"tests/runtime/linear_test.py", "cuda:0"}), Exits(0));
+}
 
 TEST_F(PyTorch, TheCheckpointExampleRuns) {
   const Ran ran = example_on("cpu");

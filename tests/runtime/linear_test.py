@@ -30,7 +30,9 @@ def setUpModule():
 
 def linear(tensors, *names, book=None, **options):
     warm = tilebook.Options(cache="warm")
-    return Linear(book or tilebook.Book(), tensors, *names, device=DEVICE, max_tokens=256, options=warm, **options)
+    return Linear(
+        book or tilebook.Book(), tensors, *names, device=DEVICE, max_tokens=256, options=warm, **options
+    )
 
 
 def merged(kind):
@@ -202,8 +204,12 @@ class Refusals(unittest.TestCase):
         self.assert_refused("w.weight has the shape [12288]", {"w.weight": torch.flatten})
         self.assert_refused("[16, 96], not [96, 16]", {"w.weight_scale": torch.t})
         self.assert_refused("w.bias has the shape [95], not [96]", {"w.bias": lambda bias: bias[1:]})
-        self.assert_refused("w.weight_scale_2 has the shape [2]", {"w.weight_scale_2": lambda one: one.repeat(2)})
-        self.assert_refused("not [N, K / 32, 16]", {"w_blocks": lambda codes: codes.view(N, -1, 8)}, "gpt-oss")
+        self.assert_refused(
+            "w.weight_scale_2 has the shape [2]", {"w.weight_scale_2": lambda one: one.repeat(2)}
+        )
+        self.assert_refused(
+            "not [N, K / 32, 16]", {"w_blocks": lambda codes: codes.view(N, -1, 8)}, "gpt-oss"
+        )
 
     def test_scales(self):
         def with_byte(byte):

@@ -14,51 +14,35 @@ def tensor(array, *shape):
 class Package(unittest.TestCase):
     def test_looks_up(self):
         book = tilebook.Book()
-        self.assertEqual(
-            (book.ops(), book.devices()),
-            (["scale_rows"], [tilebook.local_devices()[-1].name]),
-        )
+        self.assertEqual((book.ops(), book.devices()), (["scale_rows"], [tilebook.local_devices()[-1].name]))
         table = book.table("scale_rows", "cpu")
         del book
         self.assertEqual((table.dims, table.layout), (("M", "N"), "reversed"))
         choice = table.best((64, 16))
         self.assertEqual(
-            (choice.params, choice.time_us, choice.exact),
-            ({"ROWS": 8, "MODE": "whole"}, 64, True),
+            (choice.params, choice.time_us, choice.exact), ({"ROWS": 8, "MODE": "whole"}, 64, True)
         )
         self.assertFalse(table.best((63, 16)).exact)
         self.assertIsNone(table.best((64, 15)))
         self.assertRaises(tilebook.Error, table.best, (2**64 + 64, 16))
         self.assertIsNone(
-            tilebook.Book()
-            .table("scale_rows", "cpu", tilebook.Options(exact_only=True))
-            .best((63, 16))
+            tilebook.Book().table("scale_rows", "cpu", tilebook.Options(exact_only=True)).best((63, 16))
         )
-        self.assertRaises(
-            tilebook.NotInBook, tilebook.Book().table, "scale_rows", "Other"
-        )
-        self.assertRaisesRegex(
-            tilebook.Error, "not a Tilebook book", tilebook.Book, __file__
-        )
+        self.assertRaises(tilebook.NotInBook, tilebook.Book().table, "scale_rows", "Other")
+        self.assertRaisesRegex(tilebook.Error, "not a Tilebook book", tilebook.Book, __file__)
 
     def test_launches(self):
         launcher = tilebook.Launcher(tilebook.Book(), "scale_rows", "cpu")
         roles = {spec.name: spec.role for spec in launcher.tensors((3, 16))}
-        self.assertEqual(
-            roles, {"x": "input", "y": "output", "turned": "weight", "w": "plain"}
-        )
+        self.assertEqual(roles, {"x": "input", "y": "output", "turned": "weight", "w": "plain"})
         x, y = ((ctypes.c_float * 48)(*range(48)) for _ in range(2))
         w = (ctypes.c_float * 16)(*range(16))
         weights = launcher.pack((3, 16), {"w": tensor(w, 16)})
         scratch = ctypes.create_string_buffer(launcher.prepare((3, 16)))
         tensors = {"x": tensor(x, 3, 16), "y": tensor(y, 3, 16)}
-        launcher.launch(
-            (3, 16), weights, tensors, (ctypes.addressof(scratch), len(scratch))
-        )
+        launcher.launch((3, 16), weights, tensors, (ctypes.addressof(scratch), len(scratch)))
         self.assertEqual(y[:], [i * (i % 16) for i in range(48)])
-        self.assertRaisesRegex(
-            tilebook.Error, "workspace", launcher.launch, (3, 16), weights, tensors
-        )
+        self.assertRaisesRegex(tilebook.Error, "workspace", launcher.launch, (3, 16), weights, tensors)
 
     def test_sweeps_and_reads_rows(self):
         book = "odd ?#% name.db"
@@ -72,16 +56,10 @@ class Package(unittest.TestCase):
         (row,) = tilebook.sweep("scale_rows", [(3, 16)], **options)
         (winner,) = tilebook.winners(book, shape="3x16")
         self.assertEqual(row["params"], winner["params"])
-        self.assertIn(
-            winner["id"], [each["id"] for each in tilebook.results(book, status="ok")]
-        )
+        self.assertIn(winner["id"], [each["id"] for each in tilebook.results(book, status="ok")])
         self.assertEqual(tilebook.results(book, shape="' OR 1 --"), [])
-        self.assertRaisesRegex(
-            tilebook.Error, "no column", tilebook.results, book, colour="red"
-        )
-        self.assertRaisesRegex(
-            tilebook.Error, "N % 4", tilebook.sweep, "scale_rows", ["3x15"], **options
-        )
+        self.assertRaisesRegex(tilebook.Error, "no column", tilebook.results, book, colour="red")
+        self.assertRaisesRegex(tilebook.Error, "N % 4", tilebook.sweep, "scale_rows", ["3x15"], **options)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ inline Words compiler_of(const std::string& file) {
   const std::string text = read_file(file);
   const std::size_t end = text.find(" -c THIS_FILE");
   const std::size_t begin = text.rfind("//", end) + 2;
-  const std::vector<std::string_view> words = split(trim(std::string_view(text).substr(begin, end - begin)), ' ');
+  const std::vector<std::string_view> words =
+      split(trim(std::string_view(text).substr(begin, end - begin)), ' ');
   return {words.begin(), words.end()};
 }
 
@@ -22,7 +23,9 @@ inline bool has_race_finder() { return std::filesystem::exists(kRaceFinder); }
 
 /// On tilebook.db. GCC 12's ThreadSanitizer cannot start where a new kernel spreads the address space.
 inline Words race_finder(const Words& arguments) {
-  return Words{"env", "TILEBOOK_MISSES=misses.tsv", "TILEBOOK_THREADS=4", "setarch", "--addr-no-randomize", kRaceFinder, "tilebook.db"} +
+  return Words{"env",        "TILEBOOK_MISSES=misses.tsv", "TILEBOOK_THREADS=4",
+               "setarch",    "--addr-no-randomize",        kRaceFinder,
+               "tilebook.db"} +
          arguments;
 }
 

@@ -25,21 +25,13 @@ class PyTorch(unittest.TestCase):
     def test_eager(self):
         self.assert_right(self.layer)
         self.assert_right(self.kernel.adopt("reversed", (1, 16), turned=W.flip(0)))
-        self.assertRaisesRegex(
-            tilebook.Error, "strides", self.layer, torch.ones(16, 16).T
-        )
-        self.assertRaisesRegex(
-            tilebook.Error, "f64, not f32", self.layer, torch.ones(2, 16).double()
-        )
-        self.assertRaisesRegex(
-            tilebook.Error, "on meta", self.layer, torch.ones(2, 16, device="meta")
-        )
+        self.assertRaisesRegex(tilebook.Error, "strides", self.layer, torch.ones(16, 16).T)
+        self.assertRaisesRegex(tilebook.Error, "f64, not f32", self.layer, torch.ones(2, 16).double())
+        self.assertRaisesRegex(tilebook.Error, "on meta", self.layer, torch.ones(2, 16, device="meta"))
         self.assertRaisesRegex(tilebook.Error, "inputs are x", self.layer)
 
     def test_compiles_once_for_all_sizes(self):
-        compiled = torch.compile(
-            lambda x: self.layer(x), backend="aot_eager", fullgraph=True, dynamic=True
-        )
+        compiled = torch.compile(lambda x: self.layer(x), backend="aot_eager", fullgraph=True, dynamic=True)
         compiled(torch.ones(3, 16))
         with torch._dynamo.config.patch(error_on_recompile=True):
             compiled(torch.ones(40, 16))
@@ -47,17 +39,7 @@ class PyTorch(unittest.TestCase):
 
     def test_export(self):
         subprocess.run(
-            [
-                _tuner(),
-                "export",
-                "--format",
-                "torch",
-                "--device",
-                "cpu",
-                "--out",
-                "scale.py",
-            ],
-            check=True,
+            [_tuner(), "export", "--format", "torch", "--device", "cpu", "--out", "scale.py"], check=True
         )
         layer = runpy.run_path("scale.py")["Layer"](N=16, w=W)
         self.assert_right(layer)

@@ -1,5 +1,5 @@
-// Uses the libraries from many threads at once. It and they are built with ThreadSanitizer, which fails the run
-// if it sees a race. A GPU must be the mock, since every tensor is in the host's memory.
+// Uses the libraries from many threads at once. It and they are built with ThreadSanitizer, which fails the
+// run if it sees a race. A GPU must be the mock, since every tensor is in the host's memory.
 //
 //     race_finder BOOK OP LARGEST_SHAPE DEVICE...
 #include <tilebook/tilebook.h>
@@ -83,7 +83,8 @@ void crowd(const char* path, const char* op, const Shape& shape, const char* dev
     launch_every_size(shared, weights, shape);
   };
   std::vector<std::future<void>> threads(kThreads);
-  for (int thread = 0; thread < kThreads; ++thread) threads[thread] = std::async(std::launch::async, work, thread);
+  for (int thread = 0; thread < kThreads; ++thread)
+    threads[thread] = std::async(std::launch::async, work, thread);
   for (std::future<void>& thread : threads) thread.get();
 }
 

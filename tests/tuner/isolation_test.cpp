@@ -131,11 +131,13 @@ TEST_F(Isolation, TheFoldersOfKilledCompilersAreRemovedADayLater) {
   family("f", "1", "work(v);");
   for (const char* folder : {"tmp/tilebook-scratch-old", "tmp/tilebook-scratch-new", "tmp/tilebook-mine"}) {
     write(fs::path(folder) / "file", "");
-    if (!std::string_view(folder).ends_with("new")) fs::last_write_time(folder, fs::last_write_time(folder) - 25h);
+    if (!std::string_view(folder).ends_with("new"))
+      fs::last_write_time(folder, fs::last_write_time(folder) - 25h);
   }
   ASSERT_THAT(run(Words{"env", "TMPDIR=tmp", "TILEBOOK_CACHE=cache"} + sweep_line()), Exits(0));
   Words left;
-  for (const fs::directory_entry& entry : fs::directory_iterator("tmp")) left.push_back(entry.path().filename());
+  for (const fs::directory_entry& entry : fs::directory_iterator("tmp"))
+    left.push_back(entry.path().filename());
   EXPECT_THAT(left, testing::UnorderedElementsAre("tilebook-scratch-new", "tilebook-mine"));
 }
 

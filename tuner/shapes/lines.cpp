@@ -135,7 +135,10 @@ void read_plain(std::string_view line, ShapeCollector& shapes) {
 std::string_view take_line(std::string_view& text) {
   const std::string_view line = text.substr(0, text.find('\n'));
   text.remove_prefix(std::min(text.size(), line.size() + 1));
-  return line.substr(0, line.find('#'));
+  std::size_t mark = line.find('#');
+  while (mark != std::string_view::npos && !starts_comment(line.substr(mark)))
+    mark = line.find('#', mark + 1);
+  return line.substr(0, mark);
 }
 
 /// A shell's backslash and the indented lines of a YAML item continue a record.

@@ -51,7 +51,8 @@ std::optional<std::int64_t> parse_grouped(std::string_view text) {
 /// A whole number with a fraction of zeros, or with an exponent if no digit was rounded away.
 std::optional<std::int64_t> parse_decimal(std::string_view text) {
   const std::size_t mark = text.find_last_of(".,");
-  if (mark == std::string_view::npos) return {};
+  if (mark == std::string_view::npos)
+    return text.ends_with("E+00") ? parse_integer(text.substr(0, text.size() - 4)) : std::nullopt;
   const std::string_view whole = text.substr(0, mark);
   std::string_view fraction = text.substr(mark + 1);
   std::int64_t exponent = 0;
@@ -97,10 +98,18 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
+bool starts_comment(std::string_view text) {
+  if (!text.starts_with('#')) return false;
+  const std::string_view cell = text.substr(1, text.find_first_of(" \t\r\n,;|\"x") - 1);
+  const bool capitals = std::ranges::none_of(cell, [](char c) { return c >= 'a' && c <= 'z'; });
+  const bool marked = cell.size() > 3 && (cell.ends_with('!') || cell.ends_with('?'));
+  return !(capitals && (marked || cell == "NV" || (cell.size() == 3 && cell.starts_with("N/"))));
+}
+
 bool is_filler(std::string_view line) {
   const std::size_t first = line.find_first_not_of(" \t,;|:\"-=+");
   return first == std::string_view::npos || line.substr(first).starts_with("```") ||
-         trim(line).starts_with('#') || trim(line).starts_with("\"#");
+         starts_comment(trim(line).substr(trim(line).starts_with('"') ? 1 : 0));
 }
 
 std::int64_t parse_size(std::string_view text) {

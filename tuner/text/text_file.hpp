@@ -24,6 +24,9 @@ struct TextFile {
 
 std::string lower_case(std::string_view text);
 
+/// Whether it starts with a `#` that is no spreadsheet's error, such as #N/A or #REF!, in any language.
+bool starts_comment(std::string_view text);
+
 /// A line that carries nothing: empty, a `#` comment, a rule or a Markdown fence.
 bool is_filler(std::string_view line);
 

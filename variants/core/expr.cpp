@@ -221,7 +221,7 @@ Expr::Scope Expr::scope_of(const std::vector<std::string>& names) {
   };
 }
 
-std::int64_t Expr::evaluate(Slots slots) const {
+std::int64_t Expr::evaluate_tree(Slots slots) const {
   constexpr const char* kCauses[] = {"", "overflows 64 bits", "divides by zero",
                                      "has a negative shift or exponent",
                                      "uses a name that has no value here"};
@@ -255,11 +255,6 @@ Expr Expr::bind_node(std::size_t index, std::size_t first, Slots values) const {
     return i < arity(node.op) ? bind_node(node.operands[i], first, values) : Expr();
   };
   return apply(node.op, operand(0), operand(1), operand(2));
-}
-
-std::optional<std::int64_t> Expr::constant() const noexcept {
-  if (nodes_.back().op != Op::constant) return std::nullopt;
-  return nodes_.back().value;
 }
 
 bool Expr::uses(std::size_t slot) const noexcept {

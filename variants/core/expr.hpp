@@ -70,13 +70,21 @@ class Expr {
   static Scope scope_of(const std::vector<std::string>& names);
 
   /// Throws an Error that names the expression on overflow or division by zero.
-  std::int64_t evaluate(Slots slots) const;
+  std::int64_t evaluate(Slots slots) const {
+    // Most of a launch's expressions are a number or a dimension.
+    const Node& root = nodes_.back();
+    if (root.op == Op::constant) return root.value;
+    if (root.op == Op::slot && static_cast<std::size_t>(root.value) < slots.size()) return slots[root.value];
+    return evaluate_tree(slots);
+  }
   std::optional<std::int64_t> try_evaluate(Slots slots) const noexcept;
 
   /// Replaces slots `first`, `first + 1` ... by `values`, and folds what becomes constant.
   Expr bind(std::size_t first, Slots values) const;
 
-  std::optional<std::int64_t> constant() const noexcept;
+  std::optional<std::int64_t> constant() const noexcept {
+    return nodes_.back().op == Op::constant ? std::optional(nodes_.back().value) : std::nullopt;
+  }
   bool uses(std::size_t slot) const noexcept;
   std::span<const Node> nodes() const noexcept { return nodes_; }
 
@@ -90,6 +98,7 @@ class Expr {
   std::string format(std::span<const std::string> names) const;
 
  private:
+  std::int64_t evaluate_tree(Slots slots) const;
   Expr bind_node(std::size_t index, std::size_t first, Slots values) const;
 
   std::vector<Node> nodes_;

@@ -1,5 +1,5 @@
-// A libcuda.so.1 with two Hopper GPUs that runs no kernel. It refuses what NVIDIA's documents forbid, and notes
-// the work that streams are given. Device memory is the host's.
+// A libcuda.so.1 with two Hopper GPUs that runs no kernel. It refuses what NVIDIA's documents forbid, and
+// notes the work that streams are given. Device memory is the host's.
 #pragma once
 
 #include <cuda.h>

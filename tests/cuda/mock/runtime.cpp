@@ -1,5 +1,5 @@
-// As much of the CUDA runtime as an export uses, on the mock driver. It serves one thread at a time, and needs
-// nvcc's `--no-compress` and `-cudart none`.
+// As much of the CUDA runtime as an export uses, on the mock driver. It serves one thread at a time, and
+// needs nvcc's `--no-compress` and `-cudart none`.
 #include <cuda_runtime_api.h>
 
 #include <cstring>
@@ -48,7 +48,9 @@ void** __cudaRegisterFatBinary(void* wrapper) {
   return static_cast<void**>(memmem(header, header[1], "\177ELF", 4));
 }
 
-void __cudaRegisterFunction(void** image, const char* stub, char*, const char* name) { kernels[stub] = {image, name}; }
+void __cudaRegisterFunction(void** image, const char* stub, char*, const char* name) {
+  kernels[stub] = {image, name};
+}
 void __cudaRegisterVar() {}
 void __cudaRegisterFatBinaryEnd() {}
 void __cudaUnregisterFatBinary() {}
@@ -77,7 +79,9 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, 
 cudaError_t cudaGetDriverEntryPoint(const char* name, void** function, unsigned long long,
                                     cudaDriverEntryPointQueryResult*) {
 #endif
-  *function = std::strcmp(name, "cuTensorMapEncodeTiled") == 0 ? reinterpret_cast<void*>(&cuTensorMapEncodeTiled) : nullptr;
+  *function = std::strcmp(name, "cuTensorMapEncodeTiled") == 0
+                  ? reinterpret_cast<void*>(&cuTensorMapEncodeTiled)
+                  : nullptr;
   return cudaSuccess;
 }
 
@@ -98,8 +102,16 @@ cudaError_t cudaMemsetAsync(void* memory, int byte, size_t bytes, cudaStream_t s
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* stub, void** args) {
   static_assert(sizeof(cudaLaunchAttribute) == sizeof(CUlaunchAttribute));
   const auto& [grid, block, smem, stream, attributes, count] = *config;
-  const CUlaunchConfig same{grid.x, grid.y, grid.z, block.x, block.y, block.z, static_cast<unsigned>(smem), stream,
-                            reinterpret_cast<CUlaunchAttribute*>(attributes), count};
+  const CUlaunchConfig same{grid.x,
+                            grid.y,
+                            grid.z,
+                            block.x,
+                            block.y,
+                            block.z,
+                            static_cast<unsigned>(smem),
+                            stream,
+                            reinterpret_cast<CUlaunchAttribute*>(attributes),
+                            count};
   return status_of(cuLaunchKernelEx(&same, function_of(stub), args, nullptr));
 }
 }

@@ -1,5 +1,6 @@
-// A libamdhip64.so whose GPUs are the instruction model, with HIP's documented errors. Its clock counts the work that
-// streams are given, and says nothing of any chip. STAND_IN_ARCH, STAND_IN_GPUS and STAND_IN_VERSION set it up.
+// A libamdhip64.so whose GPUs are the instruction model, with HIP's documented errors. Its clock counts the
+// work that streams are given, and says nothing of any chip. STAND_IN_ARCH, STAND_IN_GPUS and
+// STAND_IN_VERSION set it up.
 #define __HIP_DISABLE_CPP_FUNCTIONS__  // NOLINT(bugprone-reserved-identifier)
 #include <elf.h>
 #include <hip/hip_runtime_api.h>
@@ -102,17 +103,29 @@ hipError_t give(T* place, const Value& value) {
 }  // namespace
 
 const char* hipGetErrorName(hipError_t error) {
-#define NAME(error) {error, #error}
-  static const std::map<hipError_t, const char*> kNames = {
-      NAME(hipSuccess), NAME(hipErrorInvalidValue), NAME(hipErrorOutOfMemory), NAME(hipErrorNoDevice),
-      NAME(hipErrorInvalidDevice), NAME(hipErrorInvalidImage), NAME(hipErrorInvalidHandle), NAME(hipErrorNotFound),
-      NAME(hipErrorIllegalAddress), NAME(hipErrorIllegalState), NAME(hipErrorStreamCaptureUnsupported)};
+#define NAME(error) \
+  {                 \
+    error, #error   \
+  }
+  static const std::map<hipError_t, const char*> kNames = {NAME(hipSuccess),
+                                                           NAME(hipErrorInvalidValue),
+                                                           NAME(hipErrorOutOfMemory),
+                                                           NAME(hipErrorNoDevice),
+                                                           NAME(hipErrorInvalidDevice),
+                                                           NAME(hipErrorInvalidImage),
+                                                           NAME(hipErrorInvalidHandle),
+                                                           NAME(hipErrorNotFound),
+                                                           NAME(hipErrorIllegalAddress),
+                                                           NAME(hipErrorIllegalState),
+                                                           NAME(hipErrorStreamCaptureUnsupported)};
   return kNames.at(error);
 }
 
 const char* hipGetErrorString(hipError_t error) { return hipGetErrorName(error); }
 hipError_t hipGetLastError() { return std::exchange(last_error, hipSuccess); }
-hipError_t hipRuntimeGetVersion(int* version) { return give(version, std::stoi(setting("STAND_IN_VERSION", "70051831"))); }
+hipError_t hipRuntimeGetVersion(int* version) {
+  return give(version, std::stoi(setting("STAND_IN_VERSION", "70051831")));
+}
 
 hipError_t hipGetDeviceCount(int* count) {
   *count = gpus();
@@ -120,7 +133,9 @@ hipError_t hipGetDeviceCount(int* count) {
 }
 
 hipError_t hipGetDevice(int* gpu) { return give(gpu, current); }
-hipError_t hipSetDevice(int gpu) { return gpu >= 0 && gpu < gpus() ? give(&current, gpu) : fail(hipErrorInvalidDevice); }
+hipError_t hipSetDevice(int gpu) {
+  return gpu >= 0 && gpu < gpus() ? give(&current, gpu) : fail(hipErrorInvalidDevice);
+}
 
 // So small a chip and cache keep the model's work small.
 hipError_t hipGetDeviceProperties(hipDeviceProp_t* card, int gpu) {
@@ -161,7 +176,8 @@ hipError_t hipMemGetInfo(std::size_t* free, std::size_t* total) {
   return give(free, free_memory());
 }
 
-hipError_t hipMemcpyAsync(void* target, const void* source, std::size_t bytes, hipMemcpyKind /*kind*/, hipStream_t stream) {
+hipError_t hipMemcpyAsync(void* target, const void* source, std::size_t bytes, hipMemcpyKind /*kind*/,
+                          hipStream_t stream) {
   return queue(stream, [=] { model().copy(target, source, bytes, nullptr); });
 }
 
@@ -184,7 +200,8 @@ hipError_t hipModuleLoadData(hipModule_t* module, const void* image) try {
 hipError_t hipModuleUnload(hipModule_t module) { return destroy(module); }
 
 hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, const char* name) try {
-  const auto* sizes = static_cast<tilebook::model::Kernel*>(module->module->function(name + std::string("_sizes")));
+  const auto* sizes =
+      static_cast<tilebook::model::Kernel*>(module->module->function(name + std::string("_sizes")));
   module->functions.push_back(
       {module->gpu, module->module->function(name), reinterpret_cast<const unsigned char*>(sizes->entry)});
   return give(function, &module->functions.back());
@@ -193,27 +210,38 @@ hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, con
 }
 
 // The model has no registers.
-hipError_t hipFuncGetAttribute(int* /*value*/, hipFunction_attribute /*attribute*/, hipFunction_t /*function*/) {
+hipError_t hipFuncGetAttribute(int* /*value*/, hipFunction_attribute /*attribute*/,
+                               hipFunction_t /*function*/) {
   return fail(hipErrorInvalidValue);
 }
 
-hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                                 unsigned block_y, unsigned block_z, unsigned lds, hipStream_t stream, void** args, void** extra) {
+hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                                 unsigned block_x, unsigned block_y, unsigned block_z, unsigned lds,
+                                 hipStream_t stream, void** args, void** extra) {
   if (function == nullptr) return fail(hipErrorInvalidHandle);
   if (function->gpu != current) return fail(hipErrorInvalidDevice);
   const unsigned threads = block_x * block_y * block_z;
-  if (threads == 0 || threads > 1024 || lds > kLds || (args != nullptr && extra != nullptr)) return fail(hipErrorInvalidValue);
+  if (threads == 0 || threads > 1024 || lds > kLds || (args != nullptr && extra != nullptr))
+    return fail(hipErrorInvalidValue);
   std::vector<std::uint64_t> values;
-  for (const unsigned char* size = function->argument_sizes; *size != 0; ++size) std::memcpy(&values.emplace_back(), *args++, *size);
+  for (const unsigned char* size = function->argument_sizes; *size != 0; ++size)
+    std::memcpy(&values.emplace_back(), *args++, *size);
   return queue(stream, [=]() mutable {
     std::vector<void*> addresses(values.size());
     std::ranges::transform(values, addresses.begin(), [](std::uint64_t& value) { return &value; });
-    model().launch({.function = function->kernel, .grid = {grid_x, grid_y, grid_z}, .block = {block_x, block_y, block_z},
-                    .cluster = {1, 1, 1}, .smem = lds, .args = addresses.data()}, nullptr);
+    model().launch({.function = function->kernel,
+                    .grid = {grid_x, grid_y, grid_z},
+                    .block = {block_x, block_y, block_z},
+                    .cluster = {1, 1, 1},
+                    .smem = lds,
+                    .args = addresses.data()},
+                   nullptr);
   });
 }
 
-hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned /*flags*/) { return give(stream, new ihipStream_t); }
+hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned /*flags*/) {
+  return give(stream, new ihipStream_t);
+}
 hipError_t hipStreamDestroy(hipStream_t stream) { return destroy(stream); }
 
 hipError_t hipStreamSynchronize(hipStream_t stream) {
@@ -231,7 +259,8 @@ hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
   return captured ? give(graph, new ihipGraph{*captured}) : fail(hipErrorIllegalState);
 }
 
-hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* made, hipGraph_t graph, unsigned long long /*flags*/) {
+hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* made, hipGraph_t graph,
+                                        unsigned long long /*flags*/) {
   return graph != nullptr ? give(made, new hipGraphExec{*graph}) : fail(hipErrorInvalidValue);
 }
 

@@ -1,5 +1,5 @@
-// A libhiprtc.so whose code objects are binaries for the instruction model. Like ROCm 6's, it crashes on a chip
-// that it does not know, which here is gfx1100.
+// A libhiprtc.so whose code objects are binaries for the instruction model. Like ROCm 6's, it crashes on a
+// chip that it does not know, which here is gfx1100.
 #include <fmt/core.h>
 #include <hip/hiprtc.h>
 
@@ -56,13 +56,15 @@ hiprtcResult hiprtcDestroyProgram(hiprtcProgram* program) {
 hiprtcResult hiprtcAddNameExpression(hiprtcProgram program, const char* name) {
   return with(program, [&] {
     program->job.epilogue += fmt::format(
-        "extern \"C\" __attribute__((visibility(\"default\"))) const TbSizes tb_entry_{}_sizes = tb_sizes(&{});\n",
+        "extern \"C\" __attribute__((visibility(\"default\"))) const TbSizes tb_entry_{}_sizes = "
+        "tb_sizes(&{});\n",
         program->job.entries.size(), name);
     program->job.entries.emplace_back(name);
   });
 }
 
-hiprtcResult compile_program(hiprtcProgram program, int count, const char* const* options) asm("hiprtcCompileProgram");
+hiprtcResult compile_program(hiprtcProgram program, int count,
+                             const char* const* options) asm("hiprtcCompileProgram");
 hiprtcResult compile_program(hiprtcProgram program, int count, const char* const* options) {
   constexpr std::string_view kArch = "--offload-arch=";
   program->job.flags.assign(options, options + count);

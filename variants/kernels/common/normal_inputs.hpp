@@ -6,6 +6,7 @@
 
 using namespace tilebook;
 
+// NOLINTBEGIN(misc-definitions-in-headers): a kernel source is a program of its own
 TB_KERNEL(normal_activations, u16* a, int m, int k, int seed) {
   TB_FOR_EACH (group, i64{m} * k / 32) {
     Random random(seed, 1, group);
@@ -21,3 +22,4 @@ TB_KERNEL(normal_weights, u8* b, u8* scales, int n, int k, int seed) {
     scales[group] = mxfp4_quantize(values, b + 16 * group);
   }
 }
+// NOLINTEND(misc-definitions-in-headers)

@@ -14,8 +14,8 @@ struct RowPair {
   i64 rows[2];
 };
 
-// Blocks of zeros often have the smallest scale, which does them no harm. A large one could overflow, and zero
-// times infinity is NaN.
+// Blocks of zeros often have the smallest scale, which does them no harm. A large one could overflow, and
+// zero times infinity is NaN.
 TB_FN bool is_wide(u32 scale, u32 codes) {
   return scale > fragments::kHeadroom + 128 || (scale < fragments::kHeadroom + 2 && (codes & 0x77) != 0);
 }
@@ -48,7 +48,8 @@ TB_FN bool pack_lane(const RowPair& source, u8* units, i64 item, int k) {
   constexpr int kBlocks = 64 / BLOCK;
   for (int row = 0; row < 2 && lane % 4 < kBlocks; ++row) {
     const u8 scale = source.scales[row][(source.rows[row] * k + k0) / BLOCK + lane % 4];
-    unit[fragments::kCodeBytes + (lane / 4 * kBlocks + lane % 4) * 2 + row] = BLOCK == 16 ? lifted(scale) : scale;
+    unit[fragments::kCodeBytes + (lane / 4 * kBlocks + lane % 4) * 2 + row] =
+        BLOCK == 16 ? lifted(scale) : scale;
   }
   return wide;
 }

@@ -11,7 +11,9 @@ class NoteContext {
   }
 
  private:
-  static void read(void** context) { reinterpret_cast<int (*)(void**)>(dlsym(RTLD_DEFAULT, "cuCtxGetCurrent"))(context); }
+  static void read(void** context) {
+    reinterpret_cast<int (*)(void**)>(dlsym(RTLD_DEFAULT, "cuCtxGetCurrent"))(context);
+  }
 
   void* made_in_ = nullptr;
 };

@@ -76,7 +76,8 @@ struct FloatRow {
       for (int j = 0; j < 8; ++j) {
         Floats weights[kVectors];
 #pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) weights[v] = quad_column(read_quad(codes + v * 4 * kLanes, j / 4), j % 4);
+        for (int v = 0; v < kVectors; ++v)
+          weights[v] = quad_column(read_quad(codes + v * 4 * kLanes, j / 4), j % 4);
         use(8 * octet + j, weights);
       }
     }
@@ -100,8 +101,9 @@ struct FloatRow {
 #pragma GCC unroll 1
         for (int first = 0; first < kPanelVectors; first += kVectors) {
           Patch<kRows, kVectors> patch;
-          for_columns<kVectors>(unit, block, first,
-                                [&](int column, const auto& weights) { patch.add_column(weights, tile, column); });
+          for_columns<kVectors>(unit, block, first, [&](int column, const auto& weights) {
+            patch.add_column(weights, tile, column);
+          });
           Floats scales[kVectors];
 #pragma GCC unroll 4
           for (int v = 0; v < kVectors; ++v) scales[v] = scales_of(unit, block, first + v);

@@ -43,8 +43,8 @@ struct Int8Row {
     }
   }
 
-  // Adds the product of `units` units of one panel with `rows` rows. A block of weights is unpacked once, into
-  // registers as far as they reach, and the rows pass by.
+  // Adds the product of `units` units of one panel with `rows` rows. A block of weights is unpacked once,
+  // into registers as far as they reach, and the rows pass by.
   static void multiply_panel(const u8* unit, int units, const Int8Row* __restrict tile, int rows,
                              PanelSums* __restrict sums) {
     for (; units > 0; --units, unit += Format::kBytes) {

@@ -51,9 +51,10 @@ TB_FN Words read_quad(const u8* codes, int half) {
 
 TB_FN Floats quad_column(Words quad, int j) {
   const Words picks = ((Words{0, 4, 8, 12, 0, 4, 8, 12} + j) << 24) | 0x808080;
-  const Words top = j == 0   ? quad << 24
-                    : j == 3 ? quad & 0xFF000000
-                             : bit_cast<Words>(_mm256_shuffle_epi8(bit_cast<__m256i>(quad), bit_cast<__m256i>(picks)));
+  const Words top =
+      j == 0   ? quad << 24
+      : j == 3 ? quad & 0xFF000000
+               : bit_cast<Words>(_mm256_shuffle_epi8(bit_cast<__m256i>(quad), bit_cast<__m256i>(picks)));
   return __builtin_convertvector(bit_cast<Ints>(top), Floats);
 }
 

@@ -8,7 +8,9 @@
 namespace tilebook::cpu {
 
 // For byte shuffles: twice the value of each E2M1 code, and what it unpacks to.
-TB_FN __m128i doubled_table() { return _mm_setr_epi8(0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12); }
+TB_FN __m128i doubled_table() {
+  return _mm_setr_epi8(0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12);
+}
 TB_FN __m128i weight_table() { return _mm_add_epi8(doubled_table(), _mm_set1_epi8(kWeightOffset)); }
 
 // Keeps a chain of additions a chain. The compiler would make it a tree, and spill the weights to find the

@@ -23,7 +23,8 @@ struct StoreScaled {
     for (int v = 0; v < kPanelVectors; ++v) {
       const int column = panel * kPanelRows + v * kLanes;
       if (column >= store.n) break;
-      sums.vectors[v] = multiply_add(sums.vectors[v], load<Floats>(row_scale + column), load<Floats>(bias + column));
+      sums.vectors[v] =
+          multiply_add(sums.vectors[v], load<Floats>(row_scale + column), load<Floats>(bias + column));
     }
     store(row, panel, sums);
   }
@@ -45,8 +46,8 @@ extern "C" void gemm(Block at, const u8* rows, const u8* panels, float* partial,
                    ceil_div(n, kPanelRows), k, StoreScaled{row_scale, bias, {c, n}});
 }
 
-extern "C" void add_parts(Block at, const float* partial, const float* row_scale, const float* bias, u16* c, int m,
-                          int n, int parts) {
+extern "C" void add_parts(Block at, const float* partial, const float* row_scale, const float* bias, u16* c,
+                          int m, int n, int parts) {
   reduce(at, reinterpret_cast<const PanelSums*>(partial), m, ceil_div(n, kPanelRows), parts,
          StoreScaled{row_scale, bias, {c, n}});
 }

@@ -5,7 +5,9 @@
 TB_FN uint4 load(const uint4* address) { return *address; }
 #else
 #include <tilebook/ptx/memory.hpp>
-TB_FN uint4 load(const uint4* address) { return tilebook::ptx::ld_stream_v4(address, tilebook::ptx::kEvictNormal); }
+TB_FN uint4 load(const uint4* address) {
+  return tilebook::ptx::ld_stream_v4(address, tilebook::ptx::kEvictNormal);
+}
 #endif
 
 using namespace tilebook;
@@ -15,8 +17,7 @@ extern "C" __global__ void read_only(const uint4* data, i64 count, u32* sink) {
   uint4 values[LOADS] = {};
   TB_UNROLL
   for (int i = 0; i < LOADS; ++i) {
-    if (first + i * blockDim.x < count)
-      values[i] = load(data + first + i * blockDim.x);
+    if (first + i * blockDim.x < count) values[i] = load(data + first + i * blockDim.x);
   }
   u32 seen = 0;
   TB_UNROLL

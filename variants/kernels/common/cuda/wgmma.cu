@@ -111,7 +111,8 @@ TB_FN void multiply_tile(const Work& work, Ring& ring, u32 warp, int lane,
   pin_all(sums);
   if (in_use != 0) release(in_use, lane);
   TB_UNROLL
-  for (int i = 0; i < kSlabs * TILE_M / 2; ++i) sums[i / (TILE_M / 2)][i % (TILE_M / 2)] *= Weights::kStepUndo;
+  for (int i = 0; i < kSlabs * TILE_M / 2; ++i)
+    sums[i / (TILE_M / 2)][i % (TILE_M / 2)] *= Weights::kStepUndo;
 }
 
 // For any scales, and with nothing overlapped.
@@ -126,7 +127,8 @@ TB_FN void multiply_wide_tile(const Work& work, Ring& ring, u32 warp, int lane,
       unit.read(ring, warp, lane, index);
       Operands operands[kSlabs];
       TB_UNROLL
-      for (int slab = 0; slab < kSlabs; ++slab) Weights::unpack(unit.codes[slab], unit.scales[slab], operands[slab]);
+      for (int slab = 0; slab < kSlabs; ++slab)
+        Weights::unpack(unit.codes[slab], unit.scales[slab], operands[slab]);
       pin_all(sums);
       issue(operands, 0, 4, unit.tokens, sums);
       ptx::wgmma_wait<0>();
@@ -172,11 +174,9 @@ TB_FN void hand_over(const Sums& tile, u32 warp, int lane, float (&sums)[TILE_M 
 
 }  // namespace
 
-extern "C" __global__ __launch_bounds__(THREADS,
-                                        1) void pipeline(TB_OPERANDS,
-                                                         const __grid_constant__ TensorMap weight_map,
-                                                         const __grid_constant__ TensorMap token_map,
-                                                         const u8* units, float* parts, int stages, u64 policy) {
+extern "C" __global__ __launch_bounds__(THREADS, 1) void pipeline(
+    TB_OPERANDS, const __grid_constant__ TensorMap weight_map, const __grid_constant__ TensorMap token_map,
+    const u8* units, float* parts, int stages, u64 policy) {
   const Problem problem = TB_PROBLEM;
   const int lane = threadIdx.x % 32;
   const u32 warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);  // the compiler then knows that it is uniform
@@ -208,7 +208,8 @@ extern "C" __global__ __launch_bounds__(THREADS,
   }
 
   if constexpr (MORE_REGISTERS != 0) ptx::setmaxnreg_inc<232>();
-  const bool wide = Weights::is_wide(units + i64{problem.pairs() / 8} * (problem.k / 64) * Weights::kUnitBytes);
+  const bool wide =
+      Weights::is_wide(units + i64{problem.pairs() / 8} * (problem.k / 64) * Weights::kUnitBytes);
   if constexpr (MULTICAST > 1 || Sums::kPushes) ptx::cluster_wait();
   work.for_each_tile([&](int first_slab, int first_token) {
     float sums[kSlabs][TILE_M / 2] = {};

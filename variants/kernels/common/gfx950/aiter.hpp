@@ -1,5 +1,5 @@
-// The layouts `aiter` and `aiter_scales`: AITER's shuffles of MXFP4 codes and scales. A row has `groups` groups of
-// 32 values, each with 16 bytes of codes and one scale.
+// The layouts `aiter` and `aiter_scales`: AITER's shuffles of MXFP4 codes and scales. A row has `groups`
+// groups of 32 values, each with 16 bytes of codes and one scale.
 #pragma once
 
 #include <tilebook/kernel.hpp>

@@ -51,7 +51,8 @@ class Window {
   template <int kBytes, int kPolicy = 0>
   TB_FN auto load(u32 offset, bool wanted) const {
     const int at = static_cast<int>(wanted ? offset : kOutside);
-    if constexpr (kBytes == 16) return Words(__builtin_amdgcn_raw_buffer_load_b128(descriptor_, at, 0, kPolicy));
+    if constexpr (kBytes == 16)
+      return Words(__builtin_amdgcn_raw_buffer_load_b128(descriptor_, at, 0, kPolicy));
     if constexpr (kBytes == 4) return u32{__builtin_amdgcn_raw_buffer_load_b32(descriptor_, at, 0, kPolicy)};
     if constexpr (kBytes == 2) return u32{__builtin_amdgcn_raw_buffer_load_b16(descriptor_, at, 0, kPolicy)};
     if constexpr (kBytes == 1) return u32{__builtin_amdgcn_raw_buffer_load_b8(descriptor_, at, 0, kPolicy)};

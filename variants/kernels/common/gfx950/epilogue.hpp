@@ -24,8 +24,8 @@ TB_FN void store_output(u16* c, u64 index, Floats sums) {
 template <class Sums, u32 kAlongK>
 class Meeting {
  public:
-  // Calls `deliver(spot, floats)` once for each part of the workgroup's tile. The first `kWriters` threads do that,
-  // each with four sums if there are enough for all, and else with one.
+  // Calls `deliver(spot, floats)` once for each part of the workgroup's tile. The first `kWriters` threads do
+  // that, each with four sums if there are enough for all, and else with one.
   template <u32 kWriters, class Deliver>
   TB_FN void gather(const Sums& sums, const Deliver& deliver) {
     const u32 beside = wave() / kAlongK, along = wave() % kAlongK;

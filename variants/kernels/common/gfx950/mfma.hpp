@@ -3,7 +3,8 @@
 // One instruction makes SIDE by SIDE of C. In each operand, lane l has row l % SIDE and group l / SIDE.
 //   32  32x32x64
 //   16  16x16x128
-//    4  16x16x128 again, whose 16 rows are 4 rows in each of 4 parts of K: a step of 512 with no idle row at M = 4.
+//    4  16x16x128 again, whose 16 rows are 4 rows in each of 4 parts of K: a step of 512 with no idle row at
+//    M = 4.
 //       The parts' products are the blocks on the result's diagonal.
 #pragma once
 
@@ -16,8 +17,8 @@ constexpr u32 kStepGroups = kLanes / SIDE;
 TB_FN u32 lane_row() { return lane() % SIDE; }
 TB_FN u32 lane_group() { return lane() / SIDE; }
 
-// A lane's operands for some tiles of SIDE rows and some steps along K. `kTilesInWord` tiles and `kStepsInWord`
-// steps share a register of scales, from which the instruction picks a byte.
+// A lane's operands for some tiles of SIDE rows and some steps along K. `kTilesInWord` tiles and
+// `kStepsInWord` steps share a register of scales, from which the instruction picks a byte.
 template <int kTileCount, int kStepCount, int kTilesInWord = 1, int kStepsInWord = 1>
 struct Fragments {
   static constexpr int kTiles = kTileCount, kSteps = kStepCount;
@@ -26,7 +27,9 @@ struct Fragments {
   u32 scales[kTiles / kTilesInWord][kSteps / kStepsInWord];
 
   TB_FN u32 scale_word(int tile, int step) const { return scales[tile / kTilesInWord][step / kStepsInWord]; }
-  static TB_CONSTEXPR int scale_byte(int tile, int step) { return tile % kTilesInWord + 2 * (step % kStepsInWord); }
+  static TB_CONSTEXPR int scale_byte(int tile, int step) {
+    return tile % kTilesInWord + 2 * (step % kStepsInWord);
+  }
   TB_FN const Fragments& ready() const { return *this; }
 };
 
@@ -37,8 +40,8 @@ struct Spot {
   u32 row, column;
 };
 
-// A wave's sums. B is the instruction's first operand, so a lane holds quads of adjacent columns of C, which it
-// stores whole.
+// A wave's sums. B is the instruction's first operand, so a lane holds quads of adjacent columns of C, which
+// it stores whole.
 template <int kRowTiles, int kColumnTiles>
 class Sums {
   static constexpr int kTileQuads = SIDE == 32 ? 4 : 1;
@@ -98,11 +101,11 @@ class Sums {
   static TB_FN void mfma(Tile& sums, Words x, u32 x_scales, Words y, u32 y_scales) {
     constexpr int kE2m1 = 4;
 #if TB_SIDE == 32
-    sums = __builtin_amdgcn_mfma_scale_f32_32x32x64_f8f6f4(widen(x), widen(y), sums, kE2m1, kE2m1, kByteX, x_scales,
-                                                           kByteY, y_scales);
+    sums = __builtin_amdgcn_mfma_scale_f32_32x32x64_f8f6f4(widen(x), widen(y), sums, kE2m1, kE2m1, kByteX,
+                                                           x_scales, kByteY, y_scales);
 #else
-    sums = __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(widen(x), widen(y), sums, kE2m1, kE2m1, kByteX, x_scales,
-                                                            kByteY, y_scales);
+    sums = __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(widen(x), widen(y), sums, kE2m1, kE2m1, kByteX,
+                                                            x_scales, kByteY, y_scales);
 #endif
   }
 

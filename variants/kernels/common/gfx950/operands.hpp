@@ -10,8 +10,8 @@ namespace tilebook::gfx950 {
 constexpr u32 kChunkGroups = TILE_K / 32;
 constexpr u32 kChunks = ceil_div(kGroups, kChunkGroups);
 
-// One of `kParts` nearly equal shares of `kTotal` chunks of K. All take the same number of turns. Beyond its end
-// a share reads zeros for codes and scales alike, so padding that holds NaN is never multiplied.
+// One of `kParts` nearly equal shares of `kTotal` chunks of K. All take the same number of turns. Beyond its
+// end a share reads zeros for codes and scales alike, so padding that holds NaN is never multiplied.
 template <u32 kTotal, u32 kParts>
 class Share {
  public:
@@ -28,25 +28,27 @@ class Share {
   u32 first_, end_;
 };
 
-// Quantized rows with shuffled scales, from row `first` on, of a matrix of `rows`. Both are multiples of 16 or
-// SIDE.
+// Quantized rows with shuffled scales, from row `first` on, of a matrix of `rows`. Both are multiples of 16
+// or SIDE.
 template <bool kShuffled, int kCodePolicy = 0, int kScalePolicy = 0>
 class Packed {
  public:
   TB_FN Packed(const u8* codes, const u8* scales, u32 first, u32 rows)
       : first_(first % 32),
         codes_(codes + u64{first - first_} * (kK / 2), reach(first, rows) * (kK / 2)),
-        scales_(scales + u64{first - first_} * kScaleRow, ceil_div(reach(first, rows), 32U) * 32 * kScaleRow) {}
+        scales_(scales + u64{first - first_} * kScaleRow,
+                ceil_div(reach(first, rows), 32U) * 32 * kScaleRow) {}
 
   // Both shuffles are a sum of a part that a wave shares and a lane's own part, which is worked out once.
   TB_FN Words codes(u32 row, u32 group, u32 own_row, u32 own_group, bool wanted) const {
-    return codes_.load<16, kCodePolicy>(codes_offset(first_ + row, group) + codes_offset(own_row, own_group), wanted);
+    return codes_.load<16, kCodePolicy>(codes_offset(first_ + row, group) + codes_offset(own_row, own_group),
+                                        wanted);
   }
 
   template <int kBytes>
   TB_FN u32 scales(u32 row, u32 group, u32 own_row, u32 own_group, bool wanted) const {
-    const u32 offset =
-        shuffled_scale_offset(first_ + row, group, kGroups) + shuffled_scale_offset(own_row, own_group, kGroups);
+    const u32 offset = shuffled_scale_offset(first_ + row, group, kGroups) +
+                       shuffled_scale_offset(own_row, own_group, kGroups);
     return scales_.load<kBytes, kScalePolicy>(offset, wanted);
   }
 
@@ -84,8 +86,9 @@ struct PackedTiles {
       const bool wanted = share.has(group + lane_group());
       into.codes[tile][step] = source.codes(row + tile * SIDE, group, lane_row(), lane_group(), wanted);
       if ((tile + 1) % kTilesInWord != 0 || step % kStepsInWord != 0) continue;
-      into.scales[tile / kTilesInWord][step / kStepsInWord] = source.template scales<kTilesInWord * kStepsInWord>(
-          row + (tile + 1 - kTilesInWord) * SIDE, group, lane_row(), lane_group(), wanted);
+      into.scales[tile / kTilesInWord][step / kStepsInWord] =
+          source.template scales<kTilesInWord * kStepsInWord>(row + (tile + 1 - kTilesInWord) * SIDE, group,
+                                                              lane_row(), lane_group(), wanted);
     }
   }
 
@@ -150,7 +153,8 @@ struct RawTiles {
     for (int i = 0; i < kTiles * kSteps * 4; ++i) {
       const int tile = i / 4 / kSteps, step = i / 4 % kSteps;
       const u32 group = first_group + step * kStepGroups + lane_group();
-      into.groups[tile][step].values[i % 4] = rows.load(tile * SIDE + lane_row(), group, i % 4, share.has(group));
+      into.groups[tile][step].values[i % 4] =
+          rows.load(tile * SIDE + lane_row(), group, i % 4, share.has(group));
     }
   }
 };

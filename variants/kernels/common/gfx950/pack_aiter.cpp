@@ -5,7 +5,8 @@ using namespace tilebook::gfx950;
 
 TB_KERNEL(shuffle_codes, const u64* plain, u8* shuffled, int rows, int groups) {
   TB_FOR_EACH (i, i64{rows} * groups) {
-    auto* place = reinterpret_cast<u64*>(shuffled + shuffled_codes_offset<i64>(i / groups, i % groups, groups));
+    auto* place =
+        reinterpret_cast<u64*>(shuffled + shuffled_codes_offset<i64>(i / groups, i % groups, groups));
     place[0] = plain[2 * i];
     place[1] = plain[2 * i + 1];
   }

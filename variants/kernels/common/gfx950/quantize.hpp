@@ -7,8 +7,8 @@
 
 namespace tilebook::gfx950 {
 
-// Adding 2^22, 2^23 or 2^24 rounds to steps of 0.5, 1 or 2, ties to even, and leaves the count of steps in the low
-// bits. Below 7, the least of the three counts (each from its own origin) is the code.
+// Adding 2^22, 2^23 or 2^24 rounds to steps of 0.5, 1 or 2, ties to even, and leaves the count of steps in
+// the low bits. Below 7, the least of the three counts (each from its own origin) is the code.
 TB_FN u32 magnitude_code(u32 float_bits, float inverse_scale) {
   const auto steps = [&](float origin) TB_INLINED {
     const float size = __builtin_fabsf(bit_cast<float>(float_bits));

@@ -1,5 +1,5 @@
-// TILE_M by TILE_K of A in LDS, and the three ways to fill it. A filler first fetches into registers and later
-// stores, so that other work can hide the loads. Axes: SHARERS, PAD, ROTATE.
+// TILE_M by TILE_K of A in LDS, and the three ways to fill it. A filler first fetches into registers and
+// later stores, so that other work can hide the loads. Axes: SHARERS, PAD, ROTATE.
 #pragma once
 
 #include "operands.hpp"
@@ -49,8 +49,8 @@ struct RawSlab {
   }
 };
 
-// Deals a slab's groups to the threads, `kSharers` threads for each, in as many rounds as that takes. Neighbours go
-// along K, or down 16 rows, whichever is adjacent in memory.
+// Deals a slab's groups to the threads, `kSharers` threads for each, in as many rounds as that takes.
+// Neighbours go along K, or down 16 rows, whichever is adjacent in memory.
 template <u32 kSharers, bool kDown = false>
 struct Deal {
   static constexpr u32 kItems = TILE_M * kChunkGroups * kSharers;
@@ -108,7 +108,8 @@ struct QuantizingFiller : RawFetcher<SHARERS> {
       const u32 scale = held_[round].scale();
       if (!mine.real) continue;
       Slab::Row& row = slab.rows[mine.row];
-      reinterpret_cast<GroupPart<SHARERS>::Codes*>(&row.codes[mine.group])[mine.sharer] = held_[round].codes(scale);
+      reinterpret_cast<GroupPart<SHARERS>::Codes*>(&row.codes[mine.group])[mine.sharer] =
+          held_[round].codes(scale);
       if (mine.sharer == 0) row.scales[mine.group] = scale;
     }
   }

@@ -8,8 +8,8 @@ namespace tilebook::gfx950 {
 
 constexpr int kChunkSteps = kChunkGroups / kStepGroups;
 
-// Loads return in order, so what a turn needs is asked for before what the next one does. The last turn is apart,
-// and asks for nothing.
+// Loads return in order, so what a turn needs is asked for before what the next one does. The last turn is
+// apart, and asks for nothing.
 template <class Sums, class TilesOfA, class TilesOfB, class Share>
 TB_FN void stream(Sums& sums, const TilesOfA& a_tiles, const TilesOfB& b_tiles, const Share& share) {
   typename TilesOfA::Loaded a;

@@ -9,8 +9,8 @@ namespace tilebook::gfx950 {
 constexpr u32 kTilesAlongN = ceil_div<u32>(kN, TILE_N);
 constexpr u32 kTileSize = TILE_M * TILE_N;
 
-// Where a split's sum for an element of C is, among the fp32 parts. Atomic adds all go to one part, and a quad after
-// each of its tiles counts the workgroups that have arrived.
+// Where a split's sum for an element of C is, among the fp32 parts. Atomic adds all go to one part, and a
+// quad after each of its tiles counts the workgroups that have arrived.
 TB_FN u64 part_index(u32 split, u32 row, u32 column, u32 M) {
   if constexpr (COMBINE == "by_split") return (u64{split} * M + row) * kN + column;
   const u64 tile = row / TILE_M * kTilesAlongN + column / TILE_N;
@@ -26,8 +26,8 @@ class Tile {
     constexpr u32 kSlices = kTilesAlongN * SPLIT_K;  // of B
     u32 slice = blockIdx.x % kSlices, down = blockIdx.x / kSlices;
     if constexpr (XCD_ORDER) {
-      // Workgroups are dealt to the eight XCDs in turn. Each gets a run of slices, for all rows, so no two L2 caches
-      // fetch the same weights.
+      // Workgroups are dealt to the eight XCDs in turn. Each gets a run of slices, for all rows, so no two L2
+      // caches fetch the same weights.
       const u32 along_m = ceil_div<u32>(M, TILE_M), count = along_m * kSlices, xcd = blockIdx.x % 8;
       const u32 place = xcd * (count / 8) + smaller(xcd, count % 8) + blockIdx.x / 8;
       slice = place / along_m;
@@ -61,7 +61,9 @@ class Tile {
     return spot.row < smaller<u32>(M_ - row, TILE_M) && (kN % TILE_N == 0 || column + spot.column < kN);
   }
 
-  TB_FN float* part(Spot spot) const { return parts_ + part_index(split, row + spot.row, column + spot.column, M_); }
+  TB_FN float* part(Spot spot) const {
+    return parts_ + part_index(split, row + spot.row, column + spot.column, M_);
+  }
 
   template <class Floats>
   TB_FN void store(Spot spot, Floats floats) const {

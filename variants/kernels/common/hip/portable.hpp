@@ -1,7 +1,8 @@
 // A product in fp32 with no matrix or cross-lane instructions, so it suits any wave size and any chip.
 //
-// A block unpacks a slab of A into shared memory. LANES_K neighbouring threads each take one group of that slab's K,
-// for COLUMNS weight rows that they read straight from global memory. Their sums meet in shared memory at the end.
+// A block unpacks a slab of A into shared memory. LANES_K neighbouring threads each take one group of that
+// slab's K, for COLUMNS weight rows that they read straight from global memory. Their sums meet in shared
+// memory at the end.
 #pragma once
 
 #include "rows.hpp"
@@ -58,12 +59,14 @@ TB_FN void multiply(const A& a, const Matrices<B, kMatrices>& b, int m, int n, i
   TB_UNROLL
   for (int row = 0; row < TILE_M; ++row) {
     TB_UNROLL
-    for (int i = 0; i < kOwn; ++i) shared.parts[team * COLUMNS + i / kMatrices][i % kMatrices][lane] = sums[row][i];
+    for (int i = 0; i < kOwn; ++i)
+      shared.parts[team * COLUMNS + i / kMatrices][i % kMatrices][lane] = sums[row][i];
     __syncthreads();
     const i64 column = column0 + threadIdx.x;
     if (threadIdx.x < kTeams * COLUMNS && column < n && row0 + row < m) {
       float totals[kMatrices] = {};
-      for (int i = 0; i < kMatrices * LANES_K; ++i) totals[i / LANES_K] += shared.parts[threadIdx.x][i / LANES_K][i % LANES_K];
+      for (int i = 0; i < kMatrices * LANES_K; ++i)
+        totals[i / LANES_K] += shared.parts[threadIdx.x][i / LANES_K][i % LANES_K];
       finish((row0 + row) * n + column, column, totals);
     }
     __syncthreads();

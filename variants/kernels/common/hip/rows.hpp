@@ -24,7 +24,8 @@ using Codes = Run<u8, kGroup / 2>;
 TB_FN Group unpack(const Codes& codes, float low, float high) {
   Group group;
   TB_UNROLL
-  for (int i = 0; i < kGroup; ++i) group.values[i] = e2m1_to_float(e2m1_at(codes.items, i)) * (i < 16 ? low : high);
+  for (int i = 0; i < kGroup; ++i)
+    group.values[i] = e2m1_to_float(e2m1_at(codes.items, i)) * (i < 16 ? low : high);
   return group;
 }
 

@@ -1,5 +1,6 @@
-// Uneven split-K with no reduce step. A tile's owner takes the start of K. A helper takes the rest for HELPED tiles,
-// and posts its sums in a mailbox, where the owners wait for them. So all workgroups must be resident together.
+// Uneven split-K with no reduce step. A tile's owner takes the start of K. A helper takes the rest for HELPED
+// tiles, and posts its sums in a mailbox, where the owners wait for them. So all workgroups must be resident
+// together.
 #include "../../common/gfx950/epilogue.hpp"
 #include "../../common/gfx950/first_step.hpp"
 #include "../../common/gfx950/stream.hpp"
@@ -17,7 +18,8 @@ constexpr u32 kOwnerChunks = kChunks - kHelperChunks;
 template <int kColumns>
 using TileSums = Sums<TILE_M / SIDE, kColumns / SIDE>;
 
-extern "C" __global__ void __launch_bounds__(256) prepare(const u8* a, u8* workspace, u32* mailbox, int M, int blocks) {
+extern "C" __global__ void __launch_bounds__(256)
+    prepare(const u8* a, u8* workspace, u32* mailbox, int M, int blocks) {
   const u32 thread = blockIdx.x * 256 + threadIdx.x;
   if (thread < M * kN) mailbox[thread] = kEmpty;
   quantize_rows<SHARERS>(a, workspace, M, blocks);
@@ -30,15 +32,16 @@ struct Operands {
 
 // Multiplies tile `index`, of those that are `kColumns` wide, and calls `deliver(index in C, floats)`.
 template <int kColumns, class Share, class Deliver>
-TB_FN void multiply_tile(const Operands& in, u32 index, const Share& share, Meeting<TileSums<kColumns>, WAVES>& meeting,
-                         const Deliver& deliver) {
+TB_FN void multiply_tile(const Operands& in, u32 index, const Share& share,
+                         Meeting<TileSums<kColumns>, WAVES>& meeting, const Deliver& deliver) {
   constexpr u32 kAlongN = ceil_div<u32>(kN, kColumns);
   const u32 row = index / kAlongN * TILE_M, column = index % kAlongN * kColumns;
   TileSums<kColumns> sums;
   stream(sums, PackedTiles<Packed<true>, TILE_M / SIDE, kChunkSteps>{quantized_rows(in.workspace, row, in.M)},
          PackedTiles<Weights, kColumns / SIDE, kChunkSteps>{{in.b, in.b_scales, column, kN}}, share);
   meeting.template gather<WAVES * kLanes>(sums, [&](Spot spot, auto floats) TB_INLINED {
-    if (row + spot.row < in.M && column + spot.column < kN) deliver((row + spot.row) * kN + column + spot.column, floats);
+    if (row + spot.row < in.M && column + spot.column < kN)
+      deliver((row + spot.row) * kN + column + spot.column, floats);
   });
 }
 
@@ -76,7 +79,8 @@ extern "C" __global__ void __launch_bounds__(WAVES* kLanes)
   } meetings;
   const Operands in = {workspace, b, b_scales, static_cast<u32>(M)};
   if (blockIdx.x < static_cast<u32>(helpers)) {
-    multiply_tile<TILE_N * HELPED>(in, blockIdx.x, Share<kHelperChunks, WAVES>(wave(), kOwnerChunks), meetings.helper,
+    multiply_tile<TILE_N * HELPED>(in, blockIdx.x, Share<kHelperChunks, WAVES>(wave(), kOwnerChunks),
+                                   meetings.helper,
                                    [&](u32 index, auto floats) TB_INLINED { post(mailbox + index, floats); });
   } else {
     multiply_tile<TILE_N>(in, blockIdx.x - helpers, Share<kOwnerChunks, WAVES>(wave()), meetings.owner,

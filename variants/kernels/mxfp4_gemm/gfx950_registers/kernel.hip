@@ -1,5 +1,5 @@
-// Each wave takes a share of K for the whole tile, and keeps both operands in registers: a lane quantizes just the
-// groups that it multiplies, once for all the tile's columns. The waves meet only to add their sums.
+// Each wave takes a share of K for the whole tile, and keeps both operands in registers: a lane quantizes
+// just the groups that it multiplies, once for all the tile's columns. The waves meet only to add their sums.
 #include "../../common/gfx950/first_step.hpp"
 #include "../../common/gfx950/stream.hpp"
 #include "../../common/gfx950/tile.hpp"
@@ -19,7 +19,8 @@ extern "C" __global__ void __launch_bounds__(WAVES* kLanes, OCCUPANCY)
   const PackedTiles<Weights, kColumnTiles, kChunkSteps> weights{{b, b_scales, tile.column, kN}};
   WaveSums sums;
   if constexpr (QUANTIZE == "first_step") {
-    stream(sums, PackedTiles<Packed<true>, kRowTiles, kChunkSteps>{quantized_rows(a, tile.row, M)}, weights, share);
+    stream(sums, PackedTiles<Packed<true>, kRowTiles, kChunkSteps>{quantized_rows(a, tile.row, M)}, weights,
+           share);
   } else {
     stream(sums, RawTiles<kRowTiles, kChunkSteps>{RawRows(a, tile.row, M)}, weights, share);
   }

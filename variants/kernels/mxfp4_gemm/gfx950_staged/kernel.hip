@@ -1,5 +1,5 @@
-// The workgroup shares slabs of A in LDS. WAVES_K waves split each slab's K, and the rest split the tile's columns.
-// Each wave loads its own weights, into registers.
+// The workgroup shares slabs of A in LDS. WAVES_K waves split each slab's K, and the rest split the tile's
+// columns. Each wave loads its own weights, into registers.
 #include "../../common/gfx950/first_step.hpp"
 #include "../../common/gfx950/slab.hpp"
 #include "../../common/gfx950/tile.hpp"

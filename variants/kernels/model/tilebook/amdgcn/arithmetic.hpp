@@ -13,10 +13,13 @@ TB_FN u64 joined(u32 high, u32 low) { return u64{high} << 32 | low; }
 
 }  // namespace tilebook::isa::amdgcn
 
-// What the compiler calls for a cast to __bf16. The run-time library of a GCC before 13 lacks it. The result is the
-// low half of a float's register: were it a __bf16, the compiler would return it by calling this very function.
+// What the compiler calls for a cast to __bf16. The run-time library of a GCC before 13 lacks it. The result
+// is the low half of a float's register: were it a __bf16, the compiler would return it by calling this very
+// function.
 __attribute__((used)) float tb_round_to_bf16(float value) asm("__truncsfbf2");
-float tb_round_to_bf16(float value) { return __builtin_bit_cast(float, unsigned{tilebook::float_to_bf16(value)}); }
+float tb_round_to_bf16(float value) {
+  return __builtin_bit_cast(float, unsigned{tilebook::float_to_bf16(value)});
+}
 
 // Selectors 0 to 7 name a byte and 8 to 11 the sign of a half word; 12 gives 0x00 and the rest 0xFF.
 TB_FN unsigned __builtin_amdgcn_perm(unsigned high, unsigned low, unsigned selectors) {
