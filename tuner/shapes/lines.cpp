@@ -152,16 +152,18 @@ bool continues(std::string_view record, std::string_view rest) {
 }  // namespace
 
 void read_shape_lines(const TextFile& file, ShapeCollector& shapes) {
-  const std::string text = lower_case(file.text);
-  const bool is_log = is_bench_command(text);  // which holds the program's other output too
+  const bool is_log = is_bench_command(lower_case(file.text));  // which holds the program's other output too
   std::size_t next_line = 1, passed = 0, first_passed = 0;
-  for (std::string_view rest = text; !rest.empty();) {
+  for (std::string_view rest = file.text; !rest.empty();) {
     const std::size_t line = next_line++;
     std::string record(take_line(rest));
     for (; continues(record, rest); ++next_line) record.append(" ;").append(take_line(rest));
-    const std::string_view bare = strip(record, " \t,;\"[]");
-    if (is_filler(bare) || bare == "..." || bare.starts_with("validator") || bare.starts_with("sep="))
-      continue;
+    constexpr std::string_view kPadding = " \t,;\"[]";
+    if (is_filler(strip(record, kPadding)))
+      continue;  // first, since only its capitals tell #REF! from a comment
+    record = lower_case(record);
+    const std::string_view bare = strip(record, kPadding);
+    if (bare == "..." || bare.starts_with("validator") || bare.starts_with("sep=")) continue;
     try {
       if (record.size() > kLongestRecord && !is_log) throw Error("a line may be 64 KiB long");
       if (is_bench_command(record)) {

@@ -100,10 +100,14 @@ std::string lower_case(std::string_view text) {
 
 bool starts_comment(std::string_view text) {
   if (!text.starts_with('#')) return false;
-  const std::string_view cell = text.substr(1, text.find_first_of(" \t\r\n,;|\"x") - 1);
+  const std::size_t end = std::min(text.find_first_of(" \t\r\n,;|\"xX"), text.size());
+  const std::string_view cell = text.substr(1, end - 1), rest = trim(text.substr(end));
   const bool capitals = std::ranges::none_of(cell, [](char c) { return c >= 'a' && c <= 'z'; });
   const bool marked = cell.size() > 3 && (cell.ends_with('!') || cell.ends_with('?'));
-  return !(capitals && (marked || cell == "NV" || (cell.size() == 3 && cell.starts_with("N/"))));
+  const bool prose =
+      text.substr(end).starts_with(' ') && rest.size() > 1 &&
+      std::ranges::all_of(rest.substr(0, 2), [](unsigned char c) { return std::isalpha(c) != 0; });
+  return prose || !(capitals && (marked || cell == "NV" || (cell.size() == 3 && cell.starts_with("N/"))));
 }
 
 bool is_filler(std::string_view line) {
