@@ -53,7 +53,7 @@ def random_layer(
     nvfp4 = OPS[kind] == "nvfp4_linear"
     size = 16 if nvfp4 else 32
     rows = torch.logspace(0, -18, n, base=2)[torch.randperm(n)] * (0.05 + torch.rand(()))
-    blocks = torch.randn(n, k // size, size) * rows[:, None, None]
+    blocks = torch.randn(n, k // size, size).clamp(-2.5, 2.5) * rows[:, None, None]
     largest = blocks.abs().amax(-1)
     if nvfp4:
         tensor_scale = largest.max() / (6 * 448)

@@ -76,7 +76,6 @@ class Values(unittest.TestCase):
                     assert_matches(layer(x := inputs(m)), x, unpacked)
 
     def test_the_scales_cover_e4m3(self):
-        torch.manual_seed(1)  # whichever tests have run before
         tensors, _ = random_layer("modelopt", "w", 4096, K, False)
         self.assertEqual(tensors["w.weight_scale"].view(torch.uint8).unique().tolist(), list(range(0x7F)))
 
