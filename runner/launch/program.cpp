@@ -18,8 +18,7 @@ static_assert(std::endian::native == std::endian::little, "a narrow argument is 
 
 inline std::int64_t value_as(DType type, const Expr& expr, ShapeView shape) {
   const std::int64_t value = expr.evaluate(shape);
-  const bool surely_fits = type >= DType::i32 && value >> 31 == 0;
-  if (!surely_fits && !fits(type, value)) refuse(type, expr, value);
+  if (!fits(type, value)) refuse(type, expr, value);
   return value;
 }
 
