@@ -43,9 +43,10 @@ void launch_every_size(const Launcher& launcher, const Weights& weights, Shape s
   }
 }
 
-// The threads ask for half of their shapes twice.
-void guess(const Table& table, Shape shape, int thread, std::int64_t each) {
-  for (shape[0] = 1 + (thread * each / 2); shape[0] <= (thread + 2) * each / 2; ++shape[0]) {
+// Between them the threads ask for more shapes than a table remembers, and half of them twice.
+void guess(const Table& table, Shape shape, int thread) {
+  constexpr std::int64_t kEach = 12000;
+  for (shape[0] = 1 + (thread * kEach / 2); shape[0] <= (thread + 2) * kEach / 2; ++shape[0]) {
     if (!table.best(shape)) throw Error("there is no choice for " + format_shape(shape));
   }
 }
@@ -77,9 +78,7 @@ void crowd(const char* path, const char* op, const Shape& shape, const char* dev
     if (thread % 2 == 0) launch_every_size(shared, weights, shape);  // nothing is loaded yet
     const Launcher newer(Book::open(path), op, device);
     launch_every_size(newer, newer.pack(shape, plain.views), shape);
-    // On the CPU, more shapes in all than a table remembers. A GPU's table is no other, and its guesses take
-    // longer.
-    guess(shared.table(), shape, thread, shared.device().id == "cpu" ? 12000 : 500);
+    guess(shared.table(), shape, thread);
     use_c_interface(path, op, device, shape);
     launch_every_size(shared, weights, shape);
   };
