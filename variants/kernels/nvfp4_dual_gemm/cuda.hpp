@@ -22,8 +22,11 @@ struct Problem {
     tilebook::u16* column;
     tilebook::u32 stride;
 
+    static TB_FN tilebook::u16 value(float x, float y) {
+      return gated(x, y, Weights::kUndo * Activations::kUndo);
+    }
     TB_FN void store(tilebook::u32 token, float x, float y) const {
-      column[tilebook::u64{token} * stride] = gated(x, y, Weights::kUndo * Activations::kUndo);
+      column[tilebook::u64{token} * stride] = value(x, y);
     }
   };
 

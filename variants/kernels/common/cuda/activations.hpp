@@ -17,16 +17,15 @@ TB_FN u32 largest_of(const u32 (&pairs)[COUNT]) {
   return larger_size(both_low(halves), both_high(halves));
 }
 
-// Rounds to the nearest multiples that E2M1 has of `scale`, ties to even, and keeps them as bf16. With p the
-// larger of the scale and a value's own power of two, those lie p / 2 apart, as bf16 numbers near 96 p do.
+// Rounds to the nearest multiples that E2M1 has of a scale, ties to even, and keeps them as bf16. `least`
+// is 1.5 times the scale. With p a value, or `least` if that is larger, those multiples lie as far apart as
+// the bf16 numbers near 63 p do. Nothing needs clamping: the scale keeps every value under 7 times itself.
 template <int COUNT>
-TB_FN void round_to_codes(u32 (&pairs)[COUNT], u32 scale) {
-  const u32 limit = multiply(scale, both(0x40C0));  // 6
+TB_FN void round_to_codes(u32 (&pairs)[COUNT], u32 least) {
   TB_UNROLL
   for (u32& pair : pairs) {
-    const u32 power = ptx::max_bf16x2(pair & both(0x7F80), scale);
-    const u32 rounded = ptx::fma_bf16x2(power, both(0x42C0), pair);  // 96
-    pair = clamp(ptx::fma_bf16x2(power, both(0xC2C0), rounded), limit);
+    const u32 p = at_least(pair, least);
+    pair = ptx::fma_bf16x2(p, both(0x4280), ptx::fma_bf16x2(p, both(0xC280), pair));  // 64 and -64
   }
 }
 
@@ -34,19 +33,20 @@ TB_FN void round_to_codes(u32 (&pairs)[COUNT], u32 scale) {
 // warp.
 template <int BLOCKS, int COUNT>
 TB_FN void round_to_mxfp4(u32 (&pairs)[BLOCKS][COUNT], const u32 (&largest)[BLOCKS]) {
-  u32 scales[BLOCKS];
+  u32 least[BLOCKS];
   u32 top = 0;
   TB_UNROLL
   for (int block = 0; block < BLOCKS; ++block) {
+    // The scale is a quarter of this power, and at least 2^-127.
     const u32 power = (largest[block] + both(32)) & both(0x7F80);
-    scales[block] = ptx::max_bf16x2(multiply(power, both_powers(-2)), both(0x0040));  // at least 2^-127
+    least[block] = ptx::max_bf16x2(multiply(power, both(0x3EC0)), both(0x0060));  // 0.375
     top = larger(top, power);
   }
-  // Near the top of bf16's range 96 p would overflow, so such blocks are rounded at a smaller size.
+  // Near the top of bf16's range 63 p would overflow, so such blocks are rounded at a smaller size.
   const auto resize = [&](int block, int exponent) {
     const u32 factor =
         (largest[block] & both(0x7FFF)) >= both_powers(100) ? both_powers(exponent) : both_powers(0);
-    scales[block] = multiply(scales[block], factor);
+    least[block] = multiply(least[block], factor);
     TB_UNROLL
     for (u32& pair : pairs[block]) pair = multiply(pair, factor);
   };
@@ -56,7 +56,7 @@ TB_FN void round_to_mxfp4(u32 (&pairs)[BLOCKS][COUNT], const u32 (&largest)[BLOC
     for (int block = 0; block < BLOCKS; ++block) resize(block, -16);
   }
   TB_UNROLL
-  for (int block = 0; block < BLOCKS; ++block) round_to_codes(pairs[block], scales[block]);
+  for (int block = 0; block < BLOCKS; ++block) round_to_codes(pairs[block], least[block]);
   if (huge) {
     TB_UNROLL
     for (int block = 0; block < BLOCKS; ++block) resize(block, 16);
@@ -89,17 +89,23 @@ struct Bf16Activations {
 
 // bf16, quantized to MXFP4 in the call.
 struct QuantizedActivations : Bf16Activations {
-  template <int COUNT>
+  // With RUN above 1, a lane's chunks come in runs that each lie in one block, and 4 / RUN lanes share it.
+  template <int RUN = 1, int COUNT>
   static TB_FN void convert(const Chunk (&chunks)[COUNT], u32 (&pairs)[COUNT][4]) {
-    Bf16Activations::convert(chunks, pairs);
-    u32 largest[COUNT];
+    u32 runs[COUNT / RUN][4 * RUN];
+    u32 largest[COUNT / RUN];
     TB_UNROLL
-    for (int i = 0; i < COUNT; ++i) {
-      largest[i] = largest_of(pairs[i]);
-      largest[i] = larger_size(largest[i], __shfl_xor_sync(kAllLanes, largest[i], 1));
-      largest[i] = larger_size(largest[i], __shfl_xor_sync(kAllLanes, largest[i], 2));
+    for (int i = 0; i < COUNT; ++i) to_pairs(chunks[i], &runs[i / RUN][i % RUN * 4]);
+    TB_UNROLL
+    for (int i = 0; i < COUNT / RUN; ++i) {
+      largest[i] = largest_of(runs[i]);
+      TB_UNROLL
+      for (int lanes = 1; lanes < 4 / RUN; lanes *= 2)
+        largest[i] = larger_size(largest[i], __shfl_xor_sync(kAllLanes, largest[i], lanes));
     }
-    round_to_mxfp4(pairs, largest);
+    round_to_mxfp4(runs, largest);
+    TB_UNROLL
+    for (int i = 0; i < 4 * COUNT; ++i) pairs[i / 4][i % 4] = runs[i / (4 * RUN)][i % (4 * RUN)];
   }
 };
 

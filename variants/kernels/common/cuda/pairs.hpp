@@ -33,12 +33,12 @@ TB_FN u32 larger_size(u32 a, u32 b) {
 #endif
 }
 
-// Into [-limit, limit].
-TB_FN u32 clamp(u32 pair, u32 limit) {
+// Each value, or `least` with the value's sign where that is larger in size.
+TB_FN u32 at_least(u32 pair, u32 least) {
 #if __CUDA_ARCH__ >= 860
-  return ptx::min_xorsign_abs_bf16x2(pair, limit);
+  return ptx::max_xorsign_abs_bf16x2(pair, least);
 #else
-  return ptx::max_bf16x2(ptx::min_bf16x2(pair, limit), limit | both(0x8000));
+  return ptx::max_bf16x2(pair & both(0x7FFF), least) | (pair & both(0x8000));
 #endif
 }
 

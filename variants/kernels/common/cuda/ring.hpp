@@ -3,7 +3,7 @@
 
 #include <tilebook/ptx/tma.hpp>
 
-#include "steps.hpp"
+#include "sums.hpp"
 
 namespace tilebook::cuda {
 
@@ -15,15 +15,13 @@ constexpr int kTeamUnits = kUnits / TEAMS;
 constexpr int kTeamWarps = 4 * WARPGROUPS;
 constexpr int kMathWarps = TEAMS * kTeamWarps;
 constexpr int kWeightWarp = kMathWarps + 4 * QUANTIZERS;
-constexpr int kTokenBytes = kUnits * TILE_M * 128;
+constexpr int kTokenBytes = TILE_K * TILE_M * OPERAND_BYTES;
 constexpr int kSlabBytes = kUnits * Weights::kUnitBytes;
 constexpr int kWeightBytes = TILE_N / 16 * kSlabBytes;
-// The operands of a unit's four steps are one set of registers, and those in flight must not be overwritten.
-static_assert(GROUP == 1 || GROUP == 2);
 static_assert(MULTICAST == 1 || SPLIT_K == 1);
 static_assert(kUnits % TEAMS == 0 && (TEAMS == 1 || kSlabs == 1));
 
-using Sums = TileSums<TILE_N / 16, TILE_M / 8, SPLIT_K, IN_CLUSTER != 0>;
+using Sums = TileSums<TILE_N / 16, TILE_M / 8, SPLIT_K, IN_CLUSTER != 0, GATHERERS>;
 static_assert(kTokenBytes + kWeightBytes + 32 == STAGE_BYTES && Sums::kSharedBytes == INBOX_BYTES);
 
 // Shared memory holds every stage's tokens, their weights, their barriers, and then the sums' inbox.
@@ -138,21 +136,26 @@ TB_FN void load_tokens(const Work& work, Ring ring, const TensorMap* map) {
   });
 }
 
-// The swizzle keeps each block of 32 in four neighbouring chunks, so threads take the chunks as they lie.
+// The swizzle keeps each block of 32 in four neighbouring chunks, so threads take the chunks as they lie: as
+// much of a block as they can, in an order that avoids bank conflicts.
 TB_FN void quantize_tokens(const Work& work, Ring ring, u32 thread) {
   constexpr int kThreads = 128 * larger(QUANTIZERS, 1);
   constexpr int kChunks = QUANTIZERS > 0 ? kTokenBytes / 16 / kThreads : 1;
+  constexpr int kRun = smaller(kChunks, 4);
+  const u32 first = thread * kRun + thread * kRun / 8 % kRun;
   work.for_each_tile([&](int /*first_slab*/, int /*first_token*/) {
     for (int step = work.first_step; step < work.last_step; ++step, ring.advance()) {
+      const auto place = [&](int i) {
+        return reinterpret_cast<uint4*>(ring.tokens()) + (first ^ i % kRun) + i / kRun * kRun * kThreads;
+      };
       ring.wait_until(ring.landed());
-      uint4* const mine = reinterpret_cast<uint4*>(ring.tokens()) + thread;
       uint4 chunks[kChunks];
       TB_UNROLL
-      for (int i = 0; i < kChunks; ++i) chunks[i] = mine[i * kThreads];
+      for (int i = 0; i < kChunks; ++i) chunks[i] = *place(i);
       u32 pairs[kChunks][4];
-      QuantizedActivations::convert(chunks, pairs);
+      QuantizedActivations::convert<kRun>(chunks, pairs);
       TB_UNROLL
-      for (int i = 0; i < kChunks; ++i) mine[i * kThreads] = to_chunk(pairs[i]);
+      for (int i = 0; i < kChunks; ++i) *place(i) = to_chunk(pairs[i]);
       ptx::fence_proxy_async();
       __syncwarp();
       if (thread % 32 == 0) ptx::mbarrier_arrive(ring.full());

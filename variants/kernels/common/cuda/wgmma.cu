@@ -13,69 +13,15 @@
 //
 // The blocks of a cluster either split K, or share their tokens and take turns to load them for all. Without
 // a split or teams, a block goes on to further tiles, and loads the next one while it stores the last.
-#include <tilebook/ptx/wgmma.hpp>
-
-#include "ring.hpp"
+#include "warpgroups.hpp"
 
 using namespace tilebook;
 using namespace tilebook::cuda;
 
 namespace {
 
-// Rows of 128 bytes with the 128-byte swizzle, 1024 bytes from one group of 8 to the next.
-TB_FN u64 descriptor_of(const u8* tile) {
-  return u64{1} << 62 | u64{1024 / 16} << 32 | (shared_address(tile) & 0x3FFFF) / 16;
-}
-
-TB_FN void release(u32 empty, int lane) {
-  if constexpr (MULTICAST == 1) {
-    if (lane == 0) ptx::mbarrier_arrive(empty);
-  } else if (lane < MULTICAST) {
-    ptx::mbarrier_arrive_cluster(ptx::mapa(empty, lane));
-  }
-}
-
-TB_FN void pin_all(float (&sums)[kSlabs][TILE_M / 2]) {
-  TB_UNROLL
-  for (int i = 0; i < kSlabs * TILE_M / 2; ++i) ptx::pin(sums[i / (TILE_M / 2)][i % (TILE_M / 2)]);
-}
-
-TB_FN int first_slab_of(u32 warp) { return (TEAMS == 1 ? warp : warp % kTeamWarps) * kSlabs; }
-
-// A lane's share of one of its team's units in the current stage, and that unit's tokens.
-struct Unit {
-  uint4 codes[kSlabs];
-  Weights::Scales scales[kSlabs];
-  u64 tokens;
-
-  TB_FN void read(const Ring& ring, u32 warp, int lane, int index) {
-    const int first = warp / kTeamWarps % TEAMS * kTeamUnits;
-    tokens = descriptor_of(ring.tokens() + first * TILE_M * 128) + index * TILE_M * 8;
-    TB_UNROLL
-    for (int slab = 0; slab < kSlabs; ++slab) {
-      const u8* const source =
-          ring.weights() + (first_slab_of(warp) + slab) * kSlabBytes + (first + index) * Weights::kUnitBytes;
-      codes[slab] = *reinterpret_cast<const uint4*>(source + codes_offset(lane));
-      scales[slab] = *reinterpret_cast<const Weights::Scales*>(source + scales_offset<Weights>(lane));
-    }
-  }
-};
-
-// Issues `count` of a unit's matrix steps, from `first` on, as one group.
-TB_FN void issue(Operands (&operands)[kSlabs], int first, int count, u64 tokens,
-                 float (&sums)[kSlabs][TILE_M / 2]) {
-  TB_UNROLL
-  for (int i = first * kSlabs; i < (first + count) * kSlabs; ++i) {
-    TB_UNROLL
-    for (u32& pair : operands[i % kSlabs][i / kSlabs]) ptx::pin(pair);
-  }
-  ptx::wgmma_fence();
-  TB_UNROLL
-  for (int i = first * kSlabs; i < (first + count) * kSlabs; ++i) {
-    ptx::wgmma_bf16(sums[i % kSlabs], operands[i % kSlabs][i / kSlabs], tokens + i / kSlabs * 2);
-  }
-  ptx::wgmma_commit();
-}
+// The operands of a unit's four steps are one set of registers, and those in flight must not be overwritten.
+static_assert(GROUP == 1 || GROUP == 2);
 
 // The next group is unpacked while those before it are in flight. A warp waits at each instruction until the
 // one before has started, so it overlaps more with small groups; large ones cost fewer instructions.
@@ -87,12 +33,14 @@ TB_FN void multiply_tile(const Work& work, Ring& ring, u32 warp, int lane,
   pin_all(sums);
   for (int step = work.first_step; step < work.last_step; ++step, ring.advance()) {
     ring.wait_until(ring.full());
+    const u64 tokens = swizzled_rows(ring.tokens() + first_unit_of(warp) * TILE_M * 128);
     Unit units[2];
-    units[0].read(ring, warp, lane, 0);
+    units[0].read(ring, warp, lane, first_unit_of(warp));
     TB_UNROLL
     for (int index = 0; index < kTeamUnits; ++index) {
       const Unit& unit = units[index % 2];
-      if (index + 1 < kTeamUnits) units[1 - index % 2].read(ring, warp, lane, index + 1);
+      if (index + 1 < kTeamUnits)
+        units[1 - index % 2].read(ring, warp, lane, first_unit_of(warp) + index + 1);
       TB_UNROLL
       for (int first = 0; first < 4; first += GROUP) {
         TB_UNROLL
@@ -100,7 +48,7 @@ TB_FN void multiply_tile(const Work& work, Ring& ring, u32 warp, int lane,
           Weights::unpack_step(unit.codes[i % kSlabs], unit.scales[i % kSlabs], i / kSlabs,
                                operands[i % kSlabs][i / kSlabs]);
         }
-        issue(operands, first, GROUP, unit.tokens, sums);
+        issue(operands, first, GROUP, tokens + index * TILE_M * 8, sums);
         ptx::wgmma_wait<kInFlight>();
         if (index == 0 && first == (kInFlight - 1) * GROUP && in_use != 0) release(in_use, lane);
       }
@@ -115,60 +63,16 @@ TB_FN void multiply_tile(const Work& work, Ring& ring, u32 warp, int lane,
     sums[i / (TILE_M / 2)][i % (TILE_M / 2)] *= Weights::kStepUndo;
 }
 
-// For any scales, and with nothing overlapped.
+// For any scales.
 TB_FN void multiply_wide_tile(const Work& work, Ring& ring, u32 warp, int lane,
                               float (&sums)[kSlabs][TILE_M / 2]) {
   TB_NO_UNROLL
   for (int step = work.first_step; step < work.last_step; ++step, ring.advance()) {
     ring.wait_until(ring.full());
     TB_NO_UNROLL
-    for (int index = 0; index < kTeamUnits; ++index) {
-      Unit unit;
-      unit.read(ring, warp, lane, index);
-      Operands operands[kSlabs];
-      TB_UNROLL
-      for (int slab = 0; slab < kSlabs; ++slab)
-        Weights::unpack(unit.codes[slab], unit.scales[slab], operands[slab]);
-      pin_all(sums);
-      issue(operands, 0, 4, unit.tokens, sums);
-      ptx::wgmma_wait<0>();
-      pin_all(sums);
-    }
+    for (int index = 0; index < kTeamUnits; ++index)
+      multiply_wide_unit(ring, warp, lane, first_unit_of(warp) + index, sums);
     release(ring.empty(), lane);
-  }
-}
-
-// Each team finishes a share of the tokens, and gets the others' sums for them through the ring's memory,
-// which is idle by now.
-TB_FN void hand_over(const Sums& tile, u32 warp, int lane, float (&sums)[TILE_M / 2]) {
-  constexpr int kTiles = TILE_M / 8;
-  constexpr int kShare = ceil_div(kTiles, TEAMS);
-  const int team = warp / kTeamWarps;
-  const auto place = [&](int from, int token_tile) {
-    const int index = (from * kTeamWarps + warp % kTeamWarps) * kTiles + token_tile;
-    return reinterpret_cast<Fragment*>(shared_memory()) + 32 * index + lane;
-  };
-  ptx::bar_sync(1, 32 * kMathWarps);
-  TB_UNROLL
-  for (int i = 0; i < kTiles; ++i) {
-    if (i / kShare != team) *place(team, i) = fragment_at(sums + 4 * i);
-  }
-  ptx::bar_sync(1, 32 * kMathWarps);
-  TB_UNROLL
-  for (int owner = 0; owner < kTiles / kShare; ++owner) {
-    if (owner != team) continue;
-    TB_UNROLL
-    for (int i = owner * kShare; i < (owner + 1) * kShare; ++i) {
-      TB_UNROLL
-      for (int other = 1; other < TEAMS; ++other) {
-        const Fragment part = *place((owner + other) % TEAMS, i);
-        sums[4 * i] += part.x;
-        sums[4 * i + 1] += part.y;
-        sums[4 * i + 2] += part.z;
-        sums[4 * i + 3] += part.w;
-      }
-    }
-    tile.add(first_slab_of(warp), owner * kShare, sums + 4 * owner * kShare, kShare);
   }
 }
 
@@ -216,12 +120,16 @@ extern "C" __global__ __launch_bounds__(THREADS, 1) void pipeline(
     tile.at(first_slab, first_token);
     wide ? multiply_wide_tile(work, ring, warp, lane, sums) : multiply_tile(work, ring, warp, lane, sums);
     if constexpr (TEAMS > 1) {
-      hand_over(tile, warp, lane, sums[0]);
+      hand_over(warp, lane, sums[0], [&](int first, float* share, int count) {
+        tile.send(first_slab_of(warp), first, share, count);
+        tile.finish(first_slab_of(warp), first, share, count);
+      });
     } else {
       TB_UNROLL
-      for (int slab = 0; slab < kSlabs; ++slab) tile.add(warp * kSlabs + slab, 0, sums[slab], TILE_M / 8);
+      for (int slab = 0; slab < kSlabs; ++slab) tile.send(warp * kSlabs + slab, 0, sums[slab], TILE_M / 8);
+      TB_UNROLL
+      for (int slab = 0; slab < kSlabs; ++slab) tile.finish(warp * kSlabs + slab, 0, sums[slab], TILE_M / 8);
     }
-    tile.finish(warp, kMathWarps);
   });
   // The other blocks may still be releasing stages on this one's barriers.
   if constexpr (MULTICAST > 1) {

@@ -85,6 +85,20 @@ TB_FN T __shfl_xor_sync(unsigned lanes, T value, int flip, int width = warpSize)
   return tilebook::isa::shuffle(lanes, value, source <= (lane | (width - 1)) ? source : lane);
 }
 
+// Only for a whole warp.
+#define TB_REDUCE(name, result)                            \
+  template <class T>                                       \
+  TB_FN T name(unsigned lanes, T value) {                  \
+    for (int flip = 1; flip < warpSize; flip *= 2) {       \
+      const T other = __shfl_xor_sync(lanes, value, flip); \
+      value = result;                                      \
+    }                                                      \
+    return value;                                          \
+  }
+TB_REDUCE(__reduce_add_sync, value + other)
+TB_REDUCE(__reduce_max_sync, other > value ? other : value)
+#undef TB_REDUCE
+
 template <class T>
 TB_FN T __shfl_down_sync(unsigned lanes, T value, unsigned delta, int width = warpSize) {
   const unsigned lane = tilebook::isa::lane();
@@ -138,6 +152,11 @@ TB_FN unsigned __float_as_uint(float x) { return tilebook::bit_cast<unsigned>(x)
 TB_FN int __float_as_int(float x) { return tilebook::bit_cast<int>(x); }
 TB_FN float __uint_as_float(unsigned x) { return tilebook::bit_cast<float>(x); }
 TB_FN float __int_as_float(int x) { return tilebook::bit_cast<float>(x); }
+TB_FN int __dp4a(int a, int b, int sum) {
+  for (int shift = 0; shift < 32; shift += 8)
+    sum += static_cast<signed char>(a >> shift) * static_cast<signed char>(b >> shift);
+  return sum;
+}
 TB_FN int __popc(unsigned x) { return __builtin_popcount(x); }
 TB_FN int __ffs(int x) { return __builtin_ffs(x); }
 TB_FN int __clz(int x) { return x == 0 ? 32 : __builtin_clz(x); }
