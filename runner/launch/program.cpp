@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <mutex>
 #include <tilebook/error.hpp>
 
 #include "variants/core/text.hpp"
@@ -10,6 +11,8 @@ namespace tilebook {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "a narrow argument is the start of a 64-bit one");
+
+constexpr std::size_t kMemos = 7;  // a prime, since sizes are mostly multiples of powers of two
 
 [[noreturn]] void refuse(DType type, const Expr& expr, std::int64_t value) {
   throw Error("expression " + quote(expr.text()) + " is " + std::to_string(value) +
@@ -36,9 +39,8 @@ std::uint64_t scalar_bits(const Arg& arg, ShapeView shape) {
                                 : std::bit_cast<std::uint64_t>(real);
 }
 
-TensorMapCall resolve_map(const TensorMapSpec& spec, ShapeView shape, std::span<void* const> buffers) {
-  TensorMapCall map{.base = buffers[spec.buffer],
-                    .dtype = spec.dtype,
+TensorMapCall resolve_map(const TensorMapSpec& spec, ShapeView shape) {
+  TensorMapCall map{.dtype = spec.dtype,
                     .rank = static_cast<unsigned>(spec.shape.size()),
                     .swizzle = count_of(spec.swizzle, shape),
                     .l2_promotion = count_of(spec.l2_promotion, shape)};
@@ -50,13 +52,6 @@ TensorMapCall resolve_map(const TensorMapSpec& spec, ShapeView shape, std::span<
   return map;
 }
 
-// Left uninitialized: clearing them would cost more than the rest of a launch.
-struct Arguments {
-  std::array<std::uint64_t, kMaxArgs> values;
-  std::array<void*, kMaxArgs> addresses;
-  std::array<TensorMapBytes, kMaxTensorMaps> maps;
-};
-
 HostStep::Values create_values(const Step& step, ShapeView shape,
                                std::array<std::uint64_t, kMaxArgs>& values) {
   for (std::size_t i = 0; i < step.create.size(); ++i) values[i] = scalar_bits(step.create[i], shape);
@@ -65,7 +60,38 @@ HostStep::Values create_values(const Step& step, ShapeView shape,
 
 }  // namespace
 
-Program::Program(Device& device, const ProgramImage& image) : device_(&device), recipe_(image.recipe) {
+// A step with its expressions evaluated for one shape.
+struct Program::Call {
+  struct Map {
+    TensorMapBytes bytes;
+    TensorMapCall call;
+    bool encoded;  // `bytes` is `call`, with its base
+  };
+
+  bool runs;
+  KernelCall kernel;
+  std::array<std::uint64_t, kMaxArgs> values;
+  std::array<void*, kMaxArgs> addresses;
+  std::array<Map, kMaxTensorMaps> maps;
+};
+
+// The calls of an earlier launch. Evaluating them costs more than all the rest of one.
+struct Program::Memo {
+  std::mutex mutex;  // only ever tried
+  Shape shape;
+  bool whole = false;
+  std::vector<Call> calls;  // by step
+};
+
+Program::Program(Program&&) noexcept = default;
+Program::~Program() = default;
+
+Program::Program(Device& device, const ProgramImage& image)
+    : device_(&device), recipe_(image.recipe), memos_(kMemos) {
+  for (Memo& memo : memos_) {
+    memo.shape.reserve(recipe_.dims.size());
+    memo.calls.resize(recipe_.steps.size());
+  }
   for (const std::string_view feature : split(trim(image.needs), ' ')) {
     if (!cpu_has(feature)) throw Error("this binary needs a CPU with " + std::string(feature));
   }
@@ -91,51 +117,95 @@ void Program::prepare(ShapeView shape) const {
   }
 }
 
+void Program::resolve(std::size_t index, ShapeView shape, bool first, Call& call) const {
+  const Step& step = recipe_.steps[index];
+  call.runs = step.when.evaluate(shape) != 0;
+  if (!call.runs) return;
+  for (std::size_t i = 0; i < step.args.size(); ++i) {
+    const Arg& arg = step.args[i];
+    call.addresses[i] = &call.values[i];
+    if (arg.kind == Arg::Kind::tensor_map) {
+      Call::Map& map = call.maps[*arg.value.constant()];
+      map.call = resolve_map(recipe_.maps[*arg.value.constant()], shape);
+      map.encoded = false;
+      call.addresses[i] = &map.bytes;
+    } else if (arg.kind != Arg::Kind::buffer) {
+      call.values[i] = scalar_bits(arg, shape);
+    }
+  }
+  if (step.kind != Step::Kind::kernel) return;
+  // The first step never overlaps: what came before it is the caller's, or the call before. Nor does any
+  // before sm_90.
+  call.kernel = {functions_[index],
+                 extents_of(step.grid, shape),
+                 extents_of(step.block, shape),
+                 extents_of(step.cluster, shape),
+                 count_of(step.smem, shape),
+                 count_of(step.threads, shape),
+                 step.overlap && !first && device_->info().target[Limit::cc] >= 90,
+                 call.addresses.data()};
+  call.runs = std::ranges::count(call.kernel.grid, 0U) == 0;
+}
+
+void Program::run(std::size_t index, ShapeView shape, std::span<void* const> buffers, Stream stream,
+                  Call& call) const {
+  const Step& step = recipe_.steps[index];
+  for (std::size_t i = 0; i < step.args.size(); ++i) {
+    const Arg& arg = step.args[i];
+    if (arg.kind == Arg::Kind::buffer) {
+      call.values[i] = reinterpret_cast<std::uintptr_t>(buffers[*arg.value.constant()]);
+    } else if (arg.kind == Arg::Kind::tensor_map) {
+      Call::Map& map = call.maps[*arg.value.constant()];
+      void* const base = buffers[recipe_.maps[*arg.value.constant()].buffer];
+      if (map.encoded && map.call.base == base) continue;
+      map.encoded = false;
+      map.call.base = base;
+      device_->encode(map.call, map.bytes);
+      map.encoded = true;
+    }
+  }
+
+  if (step.kind == Step::Kind::clear) {
+    const std::int64_t buffer = *step.args[0].value.constant();
+    device_->fill(buffers[buffer], 0, recipe_.buffers[buffer].bytes(shape), stream);
+  } else if (step.kind == Step::Kind::host) {
+    std::array<std::uint64_t, kMaxArgs> values{};
+    const auto run_host = [&] {
+      hosts_[index]->run(create_values(step, shape, values), stream, call.addresses.data());
+    };
+    device_->as_current(std::cref(run_host));  // a reference needs no allocation
+  } else {
+    device_->launch(call.kernel, stream);
+  }
+}
+
 void Program::launch(ShapeView shape, std::span<void* const> buffers, Stream stream) const {
+  std::size_t hash = 0;
+  for (const std::int64_t size : shape) hash = hash * 31 + static_cast<std::size_t>(size);
+  Memo& memo = memos_[hash % kMemos];
+  const std::unique_lock lock(memo.mutex, std::try_to_lock);
   bool first = true;
+  if (!lock) {
+    Call call;
+    for (std::size_t index = 0; index < recipe_.steps.size(); ++index) {
+      resolve(index, shape, first, call);
+      if (call.runs) run(index, shape, buffers, stream, call);
+      first &= !call.runs;
+    }
+    return;
+  }
+
+  if (!memo.whole || !std::ranges::equal(memo.shape, shape)) {
+    memo.whole = false;
+    memo.shape.assign(shape.begin(), shape.end());
+    for (std::size_t index = 0; index < recipe_.steps.size(); ++index) {
+      resolve(index, shape, first, memo.calls[index]);
+      first &= !memo.calls[index].runs;
+    }
+    memo.whole = true;
+  }
   for (std::size_t index = 0; index < recipe_.steps.size(); ++index) {
-    const Step& step = recipe_.steps[index];
-    if (step.when.evaluate(shape) == 0) continue;
-
-    Arguments args;
-    for (std::size_t i = 0; i < step.args.size(); ++i) {
-      const Arg& arg = step.args[i];
-      args.addresses[i] = &args.values[i];
-      if (arg.kind == Arg::Kind::buffer) {
-        args.values[i] = reinterpret_cast<std::uintptr_t>(buffers[*arg.value.constant()]);
-      } else if (arg.kind == Arg::Kind::tensor_map) {
-        const std::int64_t map = *arg.value.constant();
-        device_->encode(resolve_map(recipe_.maps[map], shape, buffers), args.maps[map]);
-        args.addresses[i] = &args.maps[map];
-      } else {
-        args.values[i] = scalar_bits(arg, shape);
-      }
-    }
-
-    if (step.kind == Step::Kind::clear) {
-      const std::int64_t buffer = *step.args[0].value.constant();
-      device_->fill(buffers[buffer], 0, recipe_.buffers[buffer].bytes(shape), stream);
-    } else if (step.kind == Step::Kind::host) {
-      std::array<std::uint64_t, kMaxArgs> values{};
-      const auto run = [&] {
-        hosts_[index]->run(create_values(step, shape, values), stream, args.addresses.data());
-      };
-      device_->as_current(std::cref(run));  // a reference needs no allocation
-    } else {
-      // The first step never overlaps: what came before it is the caller's, or the call before. Nor does any
-      // before sm_90.
-      const KernelCall call{functions_[index],
-                            extents_of(step.grid, shape),
-                            extents_of(step.block, shape),
-                            extents_of(step.cluster, shape),
-                            count_of(step.smem, shape),
-                            count_of(step.threads, shape),
-                            step.overlap && !first && device_->info().target[Limit::cc] >= 90,
-                            args.addresses.data()};
-      if (std::ranges::count(call.grid, 0U) != 0) continue;
-      device_->launch(call, stream);
-    }
-    first = false;
+    if (memo.calls[index].runs) run(index, shape, buffers, stream, memo.calls[index]);
   }
 }
 

@@ -15,6 +15,8 @@ namespace tilebook {
 class Program {
  public:
   Program(Device& device, const ProgramImage& image);
+  Program(Program&&) noexcept;
+  ~Program();
 
   const Recipe& recipe() const { return recipe_; }
 
@@ -28,12 +30,21 @@ class Program {
   Resources resources(ShapeView shape) const;
 
  private:
+  struct Call;
+  struct Memo;
+
+  /// `first` if no earlier step runs.
+  void resolve(std::size_t index, ShapeView shape, bool first, Call& call) const;
+  void run(std::size_t index, ShapeView shape, std::span<void* const> buffers, Stream stream,
+           Call& call) const;
+
   Device* device_;
   Recipe recipe_;
   std::unique_ptr<Module> module_;
   std::optional<Library> host_library_;
   std::vector<void*> functions_;                  // by step
   std::vector<std::unique_ptr<HostStep>> hosts_;  // by step
+  mutable std::vector<Memo> memos_;               // by a hash of the shape
 };
 
 }  // namespace tilebook

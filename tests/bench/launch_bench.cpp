@@ -108,18 +108,24 @@ void compare(const Launcher& launcher, const Shape& shape) {
   Device& device = detail::resident_device(launcher.device().id);
   const std::vector<TensorSpec> specs = launcher.tensors(shape);
   std::vector<Memory> memory;
-  std::vector<Tensor> weights;
+  std::array<std::vector<Tensor>, 2> weights;
   std::vector<Tensor> tensors;
   detail::Pointers pointers{};
+  std::size_t index = 0;
   for (const TensorSpec& spec : specs) {
     if (spec.role == TensorSpec::Role::plain) continue;
-    void* data = memory.emplace_back(device, spec.bytes).data();
-    pointers.at(memory.size() - 1) = data;
-    device.fill(data, 0, spec.bytes, device.stream());
-    (spec.role == TensorSpec::Role::weight ? weights : tensors)
-        .emplace_back(spec.name, data, spec.dtype, spec.shape);
+    const bool weight = spec.role == TensorSpec::Role::weight;
+    for (int copy = 0; copy < (weight ? 2 : 1); ++copy) {
+      pointers.at(index) = memory.emplace_back(device, spec.bytes).data();
+      device.fill(pointers[index], 0, spec.bytes, device.stream());
+      (weight ? weights[copy] : tensors).emplace_back(spec.name, pointers[index], spec.dtype, spec.shape);
+    }
+    ++index;
   }
-  const Weights adopted = launcher.adopt(launcher.table().layout(), shape, weights);
+  // As in a model, each call has other weights than the last.
+  const std::array adopted = {launcher.adopt(launcher.table().layout(), shape, weights[0]),
+                              launcher.adopt(launcher.table().layout(), shape, weights[1])};
+  std::size_t turn = 0;
   const Memory scratch(device, launcher.prepare(shape));
   const Workspace workspace{scratch.data(), scratch.size()};
 
@@ -136,7 +142,7 @@ void compare(const Launcher& launcher, const Shape& shape) {
   std::array<std::vector<double>, 2> samples;
   for (int round = 0; round < 41; ++round) {
     samples[0].push_back(
-        host_us(device, [&] { launcher.launch(shape, adopted, tensors, workspace, stream); }));
+        host_us(device, [&] { launcher.launch(shape, adopted[++turn % 2], tensors, workspace, stream); }));
     samples[1].push_back(host_us(device, [&] {
       for (const auto& call : recorder.calls) call();
     }));

@@ -120,6 +120,31 @@ TEST_F(MockCuda, PreparedLaunchesCanBeCapturedOnTheCallersStream) {
   EXPECT_THAT(last_steps[128 - 1].args, testing::Contains(testing::SizeIs(sizeof(CUtensorMap))));
 }
 
+TEST_F(MockCuda, ALaunchKeepsNothingOfTheOneBeforeThatHasChanged) {
+  const Launcher launcher = open(0);
+  CUstream stream = stream_on(0);
+  const Weights weights = pack(launcher, stream);
+  const auto arguments = [&](std::int64_t m, std::uintptr_t a) {
+    launcher.launch({m, kN, kK}, weights,
+                    {{"a", place(a), DType::bf16, {m, kK}}, {"c", place(7), DType::bf16, {m, kN}}},
+                    {place(8), launcher.workspace_bytes({m, kN, kK})}, stream);
+    return mock::take_work().back().args;
+  };
+  const auto maps_of = [](std::vector<std::string> args) {
+    std::erase_if(args, [](const std::string& arg) { return arg.size() != sizeof(CUtensorMap); });
+    return args;
+  };
+  const auto first = arguments(128, 6);
+  EXPECT_EQ(arguments(128, 6), first);
+  const auto moved = arguments(128, 9);
+  EXPECT_NE(moved.front(), first.front());
+  EXPECT_NE(maps_of(moved), maps_of(first));
+  for (std::int64_t m = 100; m < 128; ++m) {
+    EXPECT_NE(maps_of(arguments(m, 6)), maps_of(first)) << m;
+    EXPECT_EQ(arguments(128, 6), first) << m;
+  }
+}
+
 TEST_F(MockCuda, AThreadKeepsItsOwnGpu) {
   for (const int own : {-1, 0}) {
     cuCtxSetCurrent(own < 0 ? nullptr : context_of(own));

@@ -51,7 +51,8 @@ TEST_F(CudaFamilies, CompileWithNoGpu) {
       {"sm_120a", {"sm80_mxfp4_mma"}},
       {"sm_90a",
        {"sm90_mxfp4_stream", "sm90_dual_stream", "sm90_mxfp4_wgmma", "sm90_dual_wgmma", "cuda_mxfp4_cublaslt",
-        "cuda_dual_cublaslt", "sm90_mxfp4_linear_stream", "sm90_nvfp4_linear_wgmma"}}};
+        "cuda_dual_cublaslt", "sm90_mxfp4_linear_stream", "sm90_nvfp4_linear_wgmma", "sm90_mxfp4_burst",
+        "sm90_mxfp4_int8"}}};
   if (const Ran probe = tuner({"compile", "--op", "mxfp4_gemm", "--shape", "1x16x64", "--arch", "sm_80",
                                "--family", "cuda_mxfp4_reference"});
       probe.status == 2) {
@@ -59,7 +60,7 @@ TEST_F(CudaFamilies, CompileWithNoGpu) {
   }
   for (const auto& [arch, names] : families) {
     for (const std::string& family : names) {
-      const Shape shape = {family.ends_with("wgmma") ? 256 : 16, 3072, 7168};
+      const Shape shape = {family.ends_with("wgmma") || family.ends_with("int8") ? 256 : 16, 3072, 7168};
       const std::vector<Variant> sample = variants(family, arch, shape, 2);
       EXPECT_FALSE(sample.empty()) << family;
       builder.build_each(sample, target_for_arch(arch), shape,
@@ -77,7 +78,8 @@ TEST_F(GpuFamilies, AreRightAtSmallRaggedAndLargeSizes) {
   if (!has_gpu()) GTEST_SKIP() << "no NVIDIA GPU";
   const std::map<std::string, Words> shapes = {
       {"mxfp4_gemm",
-       {"1x16x64", "3x2896x576", "17x2112x7104", "67x7184x2112", "261x3088x1600", "1031x4112x1088"}},
+       {"1x16x64", "3x2896x576", "17x2112x7104", "67x7184x2112", "261x3088x1600", "1031x4112x1088",
+        "261x3088x1664"}},
       {"nvfp4_dual_gemm", {"1x128x256", "13x2176x4352", "67x7040x768", "261x3200x1792", "1031x4224x1280"}},
       {"mxfp4_linear", {"3x2896x576", "67x7184x2112", "1031x4112x1088"}},
       {"nvfp4_linear", {"1x16x64", "17x2112x7104", "261x3088x1600"}}};

@@ -34,7 +34,7 @@ class OperandWatch {
     std::set<std::pair<std::size_t, Groups>> seen;
     std::vector<std::pair<std::size_t, Groups>> open;
     for (std::size_t at = 0; at < code_.size(); ++at) {
-      if (has(code_[at], "HGMMA")) open.emplace_back(at, Groups(1));
+      if (has(code_[at], "GMMA.")) open.emplace_back(at, Groups(1));
     }
     while (!open.empty()) {
       auto [at, groups] = open.back();
@@ -64,13 +64,13 @@ class OperandWatch {
     if (!text.substr(name.size()).starts_with(" R") || text[name.size() + 2] == 'Z') return false;
     const int first = number_after(text, " R");
     const int count = has(name, ".128") ? 4 : has(name, ".64") || has(name, ".WIDE") ? 2 : 1;
-    return !name.starts_with("HGMMA") && std::ranges::any_of(groups, [&](const std::set<int>& group) {
+    return !has(name, "GMMA.") && std::ranges::any_of(groups, [&](const std::set<int>& group) {
       return group.lower_bound(first - 3) != group.lower_bound(first + count);
     });
   }
 
   static void advance(std::string_view text, Groups& groups) {
-    if (text.starts_with("HGMMA")) {
+    if (has(text, "GMMA.")) {
       if (const std::string_view a = text.substr(text.find(',')); a.starts_with(", R"))
         groups.back().insert(number_after(a, "R"));
       if (has(text, "gsb0")) groups.emplace_back();
@@ -126,6 +126,8 @@ TEST_F(MachineCode, WgmmaOverlapsItsGroupsAndKeepsTheirOperands) {
     for (const char* shape : {"16x7168x4096", "256x3072x1536"})
       compile("sm_90a", op, shape, {"--family", family, "--sample", "2"});
   }
+  for (const char* shape : {"256x3072x1536", "4096x8192x8192"})
+    compile("sm_90a", "mxfp4_gemm", shape, {"--family", "sm90_mxfp4_int8", "--sample", "2"});
   for (const fs::directory_entry& cubin : fs::directory_iterator("out")) {
     const std::string listing = disassemble(cubin);
     EXPECT_THAT(listing, testing::ContainsRegex("DEPBAR.LE gsb0, 0x[12]")) << cubin;

@@ -30,13 +30,14 @@ TEST_P(EveryFamily, IsRightOnTheModel) {
   const std::string arch = !family.arch.empty()       ? family.arch.front()
                            : family.backend == "cuda" ? "sm_80"
                                                       : "gfx950";
-  // A family offers variants only for shapes that they suit, so they are drawn for the op's suites and
-  // checked on less.
+  // A family offers variants only for shapes that they suit, so they are drawn for the op's suites, or
+  // else a small layer, and checked on less.
   const Target target = target_for_arch(arch);
   std::vector<Space> spaces;
   for (const auto& [name, suite] : family.op->suites) {
     for (const Shape& shape : suite) spaces.emplace_back(family, target, shape);
   }
+  if (list_variants(spaces, 1, 1).empty()) spaces.emplace_back(family, target, Shape{16, 5120, 3072});
   std::ranges::shuffle(spaces, std::mt19937(1));
   std::set<std::string> checked;
   for (const Variant& variant : list_variants(spaces, 3, 1)) {

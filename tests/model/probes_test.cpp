@@ -61,10 +61,11 @@ class Probe : public testing::TestWithParam<const char*> {
   void SetUp() override {
     const std::string id = GetParam() == std::string("hopper") ? find_gpu("sm_90a") : "model:sm_90a";
     if (id.empty()) GTEST_SKIP() << "needs an sm_90a GPU";
-    const std::vector<std::string> names = {"tensor_copy",       "multicast",    "phases",
-                                            "remote_stores",     "addresses",    "alignment_beside_statics",
-                                            "warpgroup_product", "warp_product", "arithmetic",
-                                            "across_lanes"};
+    const std::vector<std::string> names = {
+        "tensor_copy",       "multicast",       "phases",
+        "remote_stores",     "addresses",       "alignment_beside_statics",
+        "warpgroup_product", "warpgroup_bytes", "warp_product",
+        "arithmetic",        "across_lanes"};
     kernels = &RawKernels::of(id, "probes.cu", names);
   }
 
@@ -203,6 +204,22 @@ TEST_P(Probe, DescriptorsPickTheMatrixOfWgmma) {
                     descriptor, d.data());
     EXPECT_EQ(kernels->download<float>(d), product(a, b, 0)) << std::hex << descriptor;
   }
+}
+
+TEST_P(Probe, WgmmaMultipliesUnsignedBytesBySignedOnes) {
+  const Bytes a = random_bytes(64 * 32);
+  const Bytes image = random_bytes(kData);
+  std::vector<int> wanted(64 * 16);
+  for (unsigned i = 0; i < wanted.size(); ++i) {
+    for (unsigned k = 0; k < 32; ++k)
+      wanted[i] += a[i / 16 * 32 + k] *
+                   static_cast<std::int8_t>(image[i % 16 / 8 * 256 + k / 16 * 128 + i % 8 * 16 + k % 16]);
+  }
+  const Memory a_memory = kernels->upload(a);
+  const Memory image_memory = kernels->upload(image);
+  const Memory d = kernels->upload(std::vector<int>(wanted.size()));
+  kernels->launch("warpgroup_bytes", sizes(1, 128, kShared), a_memory.data(), image_memory.data(), d.data());
+  EXPECT_EQ(kernels->download<int>(d), wanted);
 }
 
 TEST_P(Probe, CpAsyncLdmatrixAndMmaAgreeOnFragments) {

@@ -50,17 +50,15 @@ std::optional<std::int64_t> parse_grouped(std::string_view text) {
 
 /// A whole number with a fraction of zeros, or with an exponent if no digit was rounded away.
 std::optional<std::int64_t> parse_decimal(std::string_view text) {
-  const std::size_t mark = text.find_last_of(".,");
-  if (mark == std::string_view::npos)
-    return text.ends_with("E+00") ? parse_integer(text.substr(0, text.size() - 4)) : std::nullopt;
-  const std::string_view whole = text.substr(0, mark);
-  std::string_view fraction = text.substr(mark + 1);
   std::int64_t exponent = 0;
-  if (const std::size_t e = fraction.find_first_of("eE"); e != std::string_view::npos) {
-    exponent =
-        parse_integer(fraction.substr(e + (fraction.substr(e + 1).starts_with('+') ? 2 : 1))).value_or(-1);
-    fraction = fraction.substr(0, e);
+  if (const std::size_t e = text.find_first_of("eE"); e != std::string_view::npos) {
+    exponent = parse_integer(text.substr(e + (text.substr(e + 1).starts_with('+') ? 2 : 1))).value_or(-1);
+    text = text.substr(0, e);
   }
+  const std::size_t mark = text.find_last_of(".,");
+  if (mark == std::string_view::npos) return exponent == 0 ? parse_integer(text) : std::nullopt;
+  const std::string_view whole = text.substr(0, mark);
+  const std::string_view fraction = text.substr(mark + 1);
   if (exponent < 0 || exponent > std::ssize(fraction) ||
       fraction.find_first_not_of('0', exponent) != std::string_view::npos)
     return {};

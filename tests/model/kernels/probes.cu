@@ -142,6 +142,25 @@ extern "C" __global__ void warpgroup_product(const u32* a, const u8* image, u64 
   for (int i = 0; i < 8; ++i) d[(row + i / 2 % 2 * 8) * 16 + i / 4 * 8 + 2 * pair + i % 2] = sums[i];
 }
 
+// d (64 x 16) = a (64 x 32, unsigned bytes) times signed ones in `image`: 16 rows, in unswizzled groups of 8.
+extern "C" __global__ void warpgroup_bytes(const u32* a, const u8* image, int* d) {
+  prepare(1, image);
+  const int row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
+  const int quad = threadIdx.x % 4;
+  u32 fragment[4] = {a[row * 8 + quad], a[(row + 8) * 8 + quad], a[row * 8 + quad + 4],
+                     a[(row + 8) * 8 + quad + 4]};
+  int sums[8] = {};
+  for (int& sum : sums) pin(sum);
+  for (u32& word : fragment) pin(word);
+  wgmma_fence();
+  wgmma_u8_s8(sums, fragment,
+              u64{256 / 16} << 32 | 128 / 16 << 16 | (shared_address(shared_memory()) & 0x3FFFF) >> 4);
+  wgmma_commit();
+  wgmma_wait<0>();
+  for (int& sum : sums) pin(sum);
+  for (int i = 0; i < 8; ++i) d[(row + i / 2 % 2 * 8) * 16 + i / 4 * 8 + 2 * quad + i % 2] = sums[i];
+}
+
 // d (16 x 8) = 1 + a (16 x 16) times b (8 x 16), where cp.async fills the last row of a with zeros.
 extern "C" __global__ void warp_product(const u8* a, const u32* b, float* d) {
   const int lane = threadIdx.x;
