@@ -39,7 +39,8 @@ bool Series::holds(ShapeView shape) const noexcept {
 }
 
 double Series::distance(ShapeView shape) const noexcept {
-  double sum = 0;
+  const auto size = static_cast<double>(shape[dynamic_]);
+  double sum = doublings(size, std::clamp(size, size_at(0), size_at(points_.size() - 1)));
   for (std::size_t dim = 0; dim < shape.size(); ++dim) {
     const std::int64_t own = points_.front().shape[dim];
     if (dim != dynamic_ && own != shape[dim])
@@ -95,7 +96,7 @@ Estimate Series::estimate(const Curve& curve, ShapeView shape) const noexcept {
                                    std::clamp((work - low_work) / (high_work - low_work), 0.0, 1.0))
                        : scaled(time_at(curve, high), work / high_work);
 
-  if (distance(shape) > 0) time_us = scaled(time_us, contender.work(shape) / work);
+  if (!holds(shape)) time_us = scaled(time_us, contender.work(shape) / work);
   const Sample& sample = nearest(curve, size);
   const double gap = doublings(size_at(sample.point), size) -
                      std::min(doublings(size_at(low), size), doublings(size_at(high), size));

@@ -36,7 +36,7 @@ class Series {
   /// Whether a shape has this series' other dimensions.
   bool holds(ShapeView shape) const noexcept;
 
-  /// How far a shape's other dimensions are from this series', in doublings, summed.
+  /// How far a shape's dimensions are from those that this series covers, in doublings, summed.
   double distance(ShapeView shape) const noexcept;
 
   /// Of the contenders that take the shape, the one with the least estimate.

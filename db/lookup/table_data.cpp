@@ -40,7 +40,7 @@ TableData::TableData(std::shared_ptr<const Snapshot> snapshot, const Section& se
   index_shapes();
   for (std::size_t first = 0, end = 1; first < tuned_.size(); first = end++) {
     const Series start(tuned().subspan(first, 1), section.dynamic);
-    while (end < tuned_.size() && start.distance(tuned_[end].shape) == 0) ++end;
+    while (end < tuned_.size() && start.holds(tuned_[end].shape)) ++end;
     series_.emplace_back(tuned().subspan(first, end - first), section.dynamic);
   }
   if (const char* file = std::getenv("TILEBOOK_MISSES"); file != nullptr && *file != 0) {

@@ -1,4 +1,5 @@
 #include <tilebook/error.hpp>
+#include <tilebook/lookup.hpp>
 
 #include "support/sandbox.hpp"
 #include "tuner/shipped/short_lists.hpp"
@@ -39,6 +40,15 @@ TEST_F(Shipped, NamesOnlyVariantsThatExist) {
       std::ranges::copy(read_short_lists(file), std::back_inserter(entries));
   }
   for (const ShippedEntry& entry : entries) EXPECT_NO_THROW(variant_of(entry, registry_));
+}
+
+TEST_F(Shipped, AnswersAnUntunedShapeWithATileThatSuitsIt) {
+  const auto book = Book::open(TILEBOOK_BUILD_DIR "/share/tilebook/shipped.db");
+  for (const char* op : {"mxfp4_gemm", "nvfp4_dual_gemm", "mxfp4_linear", "nvfp4_linear"}) {
+    const auto table = book.table(op, "NVIDIA H100 80GB HBM3 (132 SMs)");
+    EXPECT_GE(table.best({3000, 5120, 3328}).value().param("TILE_M"), 128) << op;
+    EXPECT_LE(table.best({3, 5120, 3328}).value().param("TILE_M"), 16) << op;
+  }
 }
 
 TEST_F(Shipped, AMistakeIsReportedByItsLine) {

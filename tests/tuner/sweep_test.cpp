@@ -60,6 +60,15 @@ TEST_F(Sweep, StoresTheWinnerWithItsIntervalAndRepeatsNothing) {
   EXPECT_THAT(sweep({"--retune"}), Measures(3));
 }
 
+TEST_F(Sweep, TheShortListKeepsAVariantWithNoDimensionCompiledIn) {
+  edit("k/op.toml", R"(dims = ["N"])", R"(dims = ["N", "L"])");
+  family("f", "1", "work(v);", R"(specialize = ["L"])");
+  family("g", "100, 300", "work(v);");
+  ASSERT_THAT(tuner(command("sweep", {"--shape", "256x2"})), Measures(3));
+  EXPECT_THAT(tuner({"best", "--op", "twice", "--cache", "warm", "--shape", "256x3"}).out,
+              HasSubstr("g:V=100"));
+}
+
 TEST_F(Sweep, EachCacheModeHasItsOwnWinner) {
   family("f", "1", "work(v);");
   const Words start = {"sweep", "--op", "twice", "--kernels", "k", "--device", "cpu", "--shape", "65536"};

@@ -92,6 +92,7 @@ class Picker {
     double fastest_us = 0;
     bool reproducible = true;
     bool any_size = true;
+    bool general = true;  // with no dimension compiled in, so that it can serve shapes that were never tuned
   };
 
   void pick(const Variant& variant, const Measurement& known, bool standing) {
@@ -121,19 +122,21 @@ class Picker {
     const bool few = needs.few == 0 || (candidate && needs.few < kBestFew &&
                                         result.timing.median <= kWithinReach * needs.fastest_us);
     const bool reproducible = candidate && needs.reproducible && result.reproducible;
-    if (!few && !reproducible && !(candidate && needs.any_size)) return;
+    if (!few && !reproducible && !(candidate && (needs.any_size || needs.general))) return;
     const auto variant = run_.variant_of(result);
     if (!variant) return;
     const bool any_size = candidate && needs.any_size &&
                           takes_any_size(run_, variant->resolve(run_.session.target(), run_.shape));
-    if ((!few && !reproducible && !any_size) || !run_.is_current(result, *variant)) return;
+    const bool general = candidate && needs.general && variant->family->specialize.empty();
+    if ((!few && !reproducible && !any_size && !general) || !run_.is_current(result, *variant)) return;
 
-    const bool twin = picked_.contains(result.identity) && !any_size;
+    const bool twin = picked_.contains(result.identity) && !any_size && !general;
     if (!picked_.contains(result.name()) && twin) return;
     if (!picked_.contains(result.name())) pick(*variant, result, false);
     if (needs.few++ == 0) needs.fastest_us = result.timing.median;
     needs.reproducible = needs.reproducible && !reproducible;
     needs.any_size = needs.any_size && !any_size;
+    needs.general = needs.general && !general;
   }
 
   ShapeRun& run_;
