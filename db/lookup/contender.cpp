@@ -46,6 +46,18 @@ const Step* main_step(const Recipe& recipe) {
   return step != recipe.steps.end() && step->kind == Step::Kind::kernel ? &*step : nullptr;
 }
 
+// The multiprocessors that one wave of a step can fill. A cluster's blocks share a group of them, and
+// clusters of more than two leave some of each group over: they may reach only 120 of an H100's 132.
+std::int64_t reach(const Step& step, std::int64_t units) {
+  if (const std::int64_t threads = step.threads.constant().value_or(0); threads > 0)
+    units = std::min(units, threads);
+  std::int64_t cluster = 1;
+  for (const Expr& extent : step.cluster)
+    cluster *= std::clamp<std::int64_t>(extent.constant().value_or(1), 1, 16);
+  if (cluster > 2) units -= units / 11;
+  return std::max(units / cluster, std::int64_t{1}) * cluster;
+}
+
 bool gives(DType type, const Expr& expr, ShapeView shape) noexcept {
   const auto value = expr.try_evaluate(shape);
   return value && (!is_integer(type) || fits(type, *value));
@@ -80,11 +92,7 @@ std::int64_t units_of(std::string_view device) {
 }
 
 Contender::Contender(const Listing& listing, const Section& section, std::size_t index)
-    : listing_(&listing),
-      index_(index),
-      dynamic_(section.dynamic),
-      cpu_(section.backend == "cpu"),
-      units_(static_cast<double>(units_of(section.device))) {
+    : listing_(&listing), index_(index), dynamic_(section.dynamic), cpu_(section.backend == "cpu") {
   if (listing.program == nullptr) return;
   recipe_ = Recipe::parse(listing.program->recipe);
   if (recipe_.dims != section.dims) throw Error("a launch recipe has other dimensions than its op");
@@ -95,9 +103,7 @@ Contender::Contender(const Listing& listing, const Section& section, std::size_t
     tiles = Expr::apply(Op::multiply, tiles, uncapped(extent.nodes(), extent.nodes().size() - 1, dynamic_));
   }
   tiles_ = tiles;
-  if (const std::int64_t threads = step->threads.constant().value_or(0); threads > 0) {
-    units_ = std::min(units_, static_cast<double>(threads));
-  }
+  units_ = static_cast<double>(reach(*step, units_of(section.device)));
 }
 
 bool Contender::takes(ShapeView shape) const noexcept {

@@ -34,7 +34,7 @@ class Contender {
   Recipe recipe_;
   std::size_t dynamic_;
   bool cpu_;
-  double units_;               // multiprocessors or threads
+  double units_ = 1;           // the multiprocessors or threads that a wave fills
   std::optional<Expr> tiles_;  // of the step that takes most of the time
 };
 

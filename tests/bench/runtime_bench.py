@@ -104,6 +104,10 @@ def elapsed_us(run):
     return start.elapsed_time(end) * 1e3
 
 
+def library_contender(kernel, n, k):
+    return lambda weights: kernel.adopt(kernel.table.layout, (1, n, k), **weights)
+
+
 def count_wrong(c, want):
     return (~((c.float() - want).abs() <= 1e-2 + 1e-2 * want.abs())).sum()
 
@@ -299,11 +303,7 @@ class Bench:
             layer = guessing.pack(shape, **plain)
             guess, best = guessing.table.best(shape), knowing.table.best(shape)
             assert best.exact and not guess.exact
-            small = (1, *shape[1:])
-            contenders = [
-                lambda own, kernel=kernel, small=small: kernel.adopt(kernel.table.layout, small, **own)
-                for kernel in (guessing, knowing)
-            ]
+            contenders = [library_contender(kernel, *shape[1:]) for kernel in (guessing, knowing)]
             ours, theirs = times_us(contenders, a[: shape[0]], layer.weights)
             ratios.append(ours / theirs)
             print(
@@ -381,9 +381,11 @@ class Bench:
         return rows[0]["time_us"] if rows else None
 
     def export_times(self):
+        """The library's own launches show what this method adds: unlike a sweep, it gives each call a new output."""
         ratios = {}
         for (n, k), (a, _, _) in self.data.items():
             weights, contenders = self.export_contenders(n, k)
+            contenders["library"] = library_contender(self.kernel(), n, k)
             for m in (4, 64, 512, 4096):
                 if m > len(a) or not (book := self.book_time((m, n, k))):
                     continue
@@ -396,8 +398,8 @@ class Bench:
                 for name, us in taken.items():
                     ratios.setdefault(name, []).append(us / book)
         for name, values in ratios.items():
-            print(f"{name} export over the book: {summary(values)}")
-        assert len(ratios) == 2, "an export was not timed"
+            print(f"{name} over the book: {summary(values)}")
+        assert len(ratios) == 3, "an export was not timed"
         return ratios
 
 

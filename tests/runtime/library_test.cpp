@@ -82,6 +82,18 @@ TEST_F(Lookup, GuessesKnowOfWaves) {
     EXPECT_EQ(tile_for(gemm, {m, 640, 64}), time_us(64, m) < time_us(48, m) ? 64 : 48) << m;
 }
 
+TEST_F(Lookup, GuessesKnowThatLargeClustersLeaveMultiprocessorsOver) {
+  for (const int cluster : {2, 3}) {
+    Finalist clustered = tiled(64, 10);
+    clustered.program.image.recipe.steps.at(0).cluster[0] = cluster;
+    add_gemm(fmt::format("512x640x{}", cluster), {clustered, tiled(16, 11)});
+  }
+  // 90 tiles and 100, on 100 multiprocessors.
+  EXPECT_EQ(tile_for(table(), {576, 640, 3}), 64);
+  EXPECT_EQ(tile_for(table(), {640, 640, 3}), 16);
+  EXPECT_EQ(tile_for(table(), {640, 640, 2}), 64);
+}
+
 TEST_F(Lookup, GivesNoneRatherThanAnInvalidVariant) {
   add_gemm("64x640x64", {tiled(64, 5, "M % 64 == 0 and K == 64"), tiled(8, 9, "M <= 100 and K == 64")});
   add_gemm("64x640x4096", {tiled(16, 50, "K % 128 == 0")});
