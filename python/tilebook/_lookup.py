@@ -101,6 +101,14 @@ class Book:
     def __init__(self, path: str | os.PathLike[str] = "tilebook.db") -> None:
         self.handle = native.Handle(library().tilebook_book_open, library().tilebook_book_free, encode(path))
 
+    @classmethod
+    def shipped(cls) -> "Book":
+        """The book that is installed with the tuner: winners for the H100."""
+        path = native.installed("share/tilebook/shipped.db")
+        if path is None:
+            raise native.Error("this Tilebook was installed without the tuner, and so has no shipped book")
+        return cls(path)
+
     def ops(self) -> list[str]:
         return [
             decode(op.value)

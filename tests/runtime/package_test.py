@@ -31,6 +31,18 @@ class Package(unittest.TestCase):
         self.assertRaises(tilebook.NotInBook, tilebook.Book().table, "scale_rows", "Other")
         self.assertRaisesRegex(tilebook.Error, "not a Tilebook book", tilebook.Book, __file__)
 
+    def test_the_shipped_book_has_two_models_layers(self):
+        book = tilebook.Book.shipped()
+        layers = {
+            "nvfp4_linear": [(6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336)],
+            "mxfp4_linear": [(5120, 2880), (2880, 4096), (5760, 2880), (2880, 2880)],
+        }
+        for op, sizes in layers.items():
+            table = book.table(op, "NVIDIA H100 80GB HBM3 (132 SMs)")
+            for shape in [(1 << i, n, k) for n, k in sizes for i in range(13)]:
+                choice = table.best(shape)
+                self.assertEqual((choice.exact, choice.origin), (True, "shipped"), shape)
+
     def test_launches(self):
         launcher = tilebook.Launcher(tilebook.Book(), "scale_rows", "cpu")
         roles = {spec.name: spec.role for spec in launcher.tensors((3, 16))}
