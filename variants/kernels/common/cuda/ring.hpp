@@ -118,20 +118,33 @@ TB_FN void load_weights(const Work& work, Ring ring, const TensorMap* map, u64 p
   });
 }
 
-TB_FN void load_tokens(const Work& work, Ring ring, const TensorMap* map) {
+// TMA is several times slower at filling rows with zeros than at loading them. So a last tile with too few
+// tokens comes through `tail_map`, whose box is just those rows of one unit. The other rows keep what they
+// held: their sums are never stored.
+TB_FN void load_tokens(const Work& work, Ring ring, int tokens, const TensorMap* map,
+                       const TensorMap* tail_map) {
   if constexpr (QUANTIZERS == 0) wait_for_step_before();
   work.for_each_tile([&](int /*first_slab*/, int first_token) {
+    const int rows = smaller(tokens - first_token, TILE_M);
     for (int step = work.first_step; step < work.last_step; ++step, ring.advance()) {
-      const u32 target = shared_address(ring.tokens());
       const u32 barrier = QUANTIZERS > 0 ? ring.landed() : ring.full();
+      const auto load = [&](const TensorMap* from, int unit) {
+        const u32 target = shared_address(ring.tokens()) + unit * TILE_M * 128;
+        if constexpr (MULTICAST == 1) {
+          ptx::tensor_load_3d(target, from, 0, first_token, step * kUnits + unit, barrier, ptx::kEvictNormal);
+        } else if (step % MULTICAST == static_cast<int>(blockIdx.x % MULTICAST)) {
+          ptx::tensor_load_3d_multicast(target, from, 0, first_token, step * kUnits + unit, barrier,
+                                        (1 << MULTICAST) - 1, ptx::kEvictNormal);
+        }
+      };
       ring.wait_until_empty();
-      ptx::mbarrier_arrive_expect_tx(barrier, kTokenBytes);
-      if constexpr (MULTICAST == 1) {
-        ptx::tensor_load_3d(target, map, 0, first_token, step * kUnits, barrier, ptx::kEvictNormal);
-      } else if (step % MULTICAST == static_cast<int>(blockIdx.x % MULTICAST)) {
-        ptx::tensor_load_3d_multicast(target, map, 0, first_token, step * kUnits, barrier,
-                                      (1 << MULTICAST) - 1, ptx::kEvictNormal);
+      ptx::mbarrier_arrive_expect_tx(barrier, rows * (kTokenBytes / TILE_M));
+      if (rows == TILE_M) {
+        load(map, 0);
+        continue;
       }
+      TB_UNROLL
+      for (int unit = 0; unit < kUnits; ++unit) load(tail_map, unit);
     }
   });
 }

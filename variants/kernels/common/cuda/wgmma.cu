@@ -80,7 +80,7 @@ TB_FN void multiply_wide_tile(const Work& work, Ring& ring, u32 warp, int lane,
 
 extern "C" __global__ __launch_bounds__(THREADS, 1) void pipeline(
     TB_OPERANDS, const __grid_constant__ TensorMap weight_map, const __grid_constant__ TensorMap token_map,
-    const u8* units, float* parts, int stages, u64 policy) {
+    const __grid_constant__ TensorMap tail_map, const u8* units, float* parts, int stages, u64 policy) {
   const Problem problem = TB_PROBLEM;
   const int lane = threadIdx.x % 32;
   const u32 warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);  // the compiler then knows that it is uniform
@@ -88,7 +88,8 @@ extern "C" __global__ __launch_bounds__(THREADS, 1) void pipeline(
   Sums tile(problem, parts, ring.inbox(), blockIdx.x % SPLIT_K);
   if (ptx::elect_one()) {
     if (warp == kWeightWarp) ptx::prefetch_tensor_map(&weight_map);
-    if (warp == kWeightWarp + 1) ptx::prefetch_tensor_map(&token_map);
+    if (warp == kWeightWarp + 1 && problem.m >= TILE_M) ptx::prefetch_tensor_map(&token_map);
+    if (warp == kWeightWarp + 1 && problem.m % TILE_M != 0) ptx::prefetch_tensor_map(&tail_map);
     ring.open(warp);
     if (warp == THREADS / 32 - 1) tile.open();
     MULTICAST > 1 || Sums::kPushes ? ptx::fence_mbarrier_init() : ptx::fence_proxy_async();
@@ -104,7 +105,7 @@ extern "C" __global__ __launch_bounds__(THREADS, 1) void pipeline(
       if (ptx::elect_one()) load_weights(work, ring, &weight_map, policy);
     } else if (warp == kWeightWarp + 1) {
       if constexpr (MULTICAST > 1) ptx::cluster_wait();
-      if (ptx::elect_one()) load_tokens(work, ring, &token_map);
+      if (ptx::elect_one()) load_tokens(work, ring, problem.m, &token_map, &tail_map);
     } else if constexpr (QUANTIZERS > 0) {
       quantize_tokens(work, ring, threadIdx.x - 32 * kMathWarps);
     }
