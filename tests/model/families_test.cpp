@@ -59,6 +59,26 @@ TEST_P(EveryFamily, IsRightOnTheModel) {
 INSTANTIATE_TEST_SUITE_P(Builtin, EveryFamily, testing::ValuesIn(gpu_families()),
                          [](const auto& each) { return each.param; });
 
+using RaggedTile = Sandbox;
+
+// Rows that TMA fills with zeros cost several times as much as rows that it loads.
+TEST_F(RaggedTile, LoadsOnlyTheTokensThatExist) {
+  const auto check = [](const std::string& shape, const std::string& axes) {
+    return tuner({"check", "--device", "model:sm_90a", "--op", "mxfp4_gemm", "--shape", shape, "--variant",
+                  "sm90_mxfp4_wgmma:TILE_M=32,TILE_N=64,WARPGROUPS=1,TEAMS=1,TILE_K=256,GROUP=1,SPLIT_K=1,"
+                  "IN_CLUSTER=true,STAGES=3,EVICT_FIRST=false," +
+                      axes});
+  };
+  for (const std::string axes :
+       {"MULTICAST=1,QUANTIZERS=0", "MULTICAST=2,QUANTIZERS=0", "MULTICAST=1,QUANTIZERS=2"}) {
+    // One stage: 16 units of weights, and 5 tokens.
+    EXPECT_THAT(check("5x128x256", axes).out,
+                testing::HasSubstr("(" + std::to_string(16 * 544 + 5 * 2 * 256) + " bytes)"))
+        << axes;
+    EXPECT_THAT(check("67x128x1088", axes), Exits(0)) << axes;
+  }
+}
+
 using ModelDevice = Sandbox;
 
 TEST_F(ModelDevice, GivesNoTimesAndNoWinners) {
