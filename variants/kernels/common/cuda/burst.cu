@@ -68,8 +68,8 @@ extern "C" __global__ __launch_bounds__(32 * kWarps + 32, 1) void burst(TB_OPERA
   const int part = blockIdx.x % SPLIT_K;
   const int first_slab = blockIdx.x / SPLIT_K * (TILE_N / 16);
   const int first_token = blockIdx.y * TILE_M;
-  const int first_unit = kAllUnits % SPLIT_K == 0 ? part * kBlockUnits : kAllUnits * part / SPLIT_K;
-  const int count = kAllUnits % SPLIT_K == 0 ? kBlockUnits : kAllUnits * (part + 1) / SPLIT_K - first_unit;
+  const int first_unit = first_unit_of<SPLIT_K>(part);
+  const int count = units_in<SPLIT_K>(part);
   Sums tile(problem, nullptr, shared_memory() + kInboxAt, part);
 
   // The cluster's barrier also tells this block's own warps that its barriers are ready.

@@ -15,6 +15,7 @@ constexpr int kGroupThreads = 32 * WARPS_N;
 template <class Activations>
 using Round = Staging<Activations, kGroupThreads, 8 * STAGES>;
 constexpr int kRowBytes = Round<Bf16Activations>::kRowBytes;
+constexpr u32 kShares = SPLIT_K * WARPS_K;
 constexpr bool kOneRound = kAllUnits <= kShares * STAGES;
 
 constexpr int kGroupSumsAt = WARPS_K * TILE_M * kRowBytes;
@@ -42,8 +43,8 @@ extern "C" __global__ __launch_bounds__(32 * kWarps, 1) void stream(TB_OPERANDS,
   const int first_slab = blockIdx.x / SPLIT_K * (TILE_N / 16);
   const int first_token = blockIdx.y * TILE_M;
 
-  const int first_unit = first_unit_of(part * WARPS_K + group);
-  const int count = units_in(part * WARPS_K + group, 1);
+  const int first_unit = first_unit_of<kShares>(part * WARPS_K + group);
+  const int count = units_in<kShares>(part * WARPS_K + group);
 
 #if TB_FUSED
   Round<Problem::Activations> staging{problem.activations};

@@ -16,16 +16,17 @@ constexpr int kWarps = WARPS_N * WARPS_K;
 
 // K is compiled in: these kernels last little longer than their address arithmetic otherwise would.
 constexpr u32 kAllUnits = TB_K / 64;
-constexpr u32 kShares = SPLIT_K * WARPS_K;
 
+// K is divided into SHARES that differ by at most one unit.
+template <u32 SHARES>
 TB_FN int first_unit_of(u32 share) {
-  return kAllUnits % kShares == 0 ? share * (kAllUnits / kShares) : kAllUnits * share / kShares;
+  return kAllUnits % SHARES == 0 ? share * (kAllUnits / SHARES) : kAllUnits * share / SHARES;
 }
 
-// In `shares` shares from `first` on.
-TB_FN int units_in(u32 first, u32 shares) {
-  return kAllUnits % kShares == 0 ? shares * (kAllUnits / kShares)
-                                  : first_unit_of(first + shares) - first_unit_of(first);
+template <u32 SHARES>
+TB_FN int units_in(u32 share) {
+  return kAllUnits % SHARES == 0 ? kAllUnits / SHARES
+                                 : first_unit_of<SHARES>(share + 1) - first_unit_of<SHARES>(share);
 }
 
 using Sums = TileSums<TILE_N / 16, kTokenTiles, SPLIT_K, IN_CLUSTER != 0>;
