@@ -72,9 +72,8 @@ TEST_P(Mxfp4Edges, EveryValueUnderALargestOneIsRoundedAsTheDefinitionSays) {
   expect_exact(shape, "sm_80",
                "sm80_mxfp4_mma:TILE_M=32,TILE_N=64,WARPS_N=4,WARPS_K=1,SPLIT_K=1,STAGES=2,FUSED=true");
   expect_exact(shape, "sm_90a",
-               "sm90_mxfp4_wgmma:TILE_M=64,TILE_N=128,WARPGROUPS=2,TEAMS=1,TILE_K=128,GROUP=2,SPLIT_K=1,IN_"
-               "CLUSTER=true,"
-               "MULTICAST=1,STAGES=3,EVICT_FIRST=false,QUANTIZERS=2");
+               "sm90_mxfp4_wgmma:TILE_M=64,TILE_N=128,WARPGROUPS=2,TEAMS=1,TILE_K=128,GROUP=2,SPLIT_K=1,"
+               "IN_CLUSTER=true,MULTICAST=1,STAGES=3,EVICT_FIRST=false,QUANTIZERS=2");
   expect_exact(shape, "sm_90a", kInt8);
 }
 
