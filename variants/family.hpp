@@ -46,6 +46,7 @@ struct Family {
   std::vector<std::string> arch;
   Role role = Role::candidate;
   Tolerance tolerance;
+  bool large = false;  // its author has seen it right on tensors of 2^31 elements or more
 
   std::filesystem::path source;       // empty if every step is a host step
   std::filesystem::path host_source;  // empty if none is

@@ -105,6 +105,11 @@ void Builder::add_unit(BuildPlan& plan, Step::Kind steps, const Sources& sources
   plan.units.push_back({steps, std::move(job), target.backend == "cpu" ? hash_of({hash, cpu}) : hash, &tree});
   plan.hash = hash_of({plan.hash, hash});
   plan.source_hash = hash_of({plan.source_hash, tree.hash}).substr(0, 16);
+  plan.own_hash = hash_of({plan.own_hash, tree.own_hash});
+  const CompileJob& added = plan.units.back().job;
+  plan.code_hash = hash_of({plan.code_hash.empty() ? plan.recipe.format() : plan.code_hash, tree.code_hash,
+                            added.prelude, to_wire(added.flags)})
+                       .substr(0, 16);
   plan.compiler += (plan.compiler.empty() ? "" : "; ") + version;
 }
 
@@ -156,6 +161,7 @@ void Builder::continue_build(const std::shared_ptr<const BuildPlan>& plan, std::
   const BuildPlan::Unit& unit = plan->units[next];
   const auto take = [=, this, &unit](const Binary& binary, const std::exception_ptr& trouble) mutable {
     built.trouble = trouble;
+    built.transient = binary.transient;
     if (!binary.ok) built.error = binary.log.empty() ? "the compiler failed" : shorten(binary.log);
     (unit.steps == Step::Kind::host ? built.image.host_binary : built.image.binary) = binary.bytes;
     if (!binary.needs.empty()) built.image.needs = binary.needs;

@@ -24,12 +24,15 @@ struct BuildPlan {
   std::vector<Unit> units;  // the kernels, then the host steps
   std::string hash;         // of the units and the recipe
   std::string source_hash;
-  std::string compiler;  // its version
+  std::string code_hash;  // of the code, axes, options and recipe, whatever the compiler and the comments
+  std::string own_hash;   // of the code alone, without Tilebook's headers
+  std::string compiler;   // its version
 };
 
 struct Built {
   ProgramImage image;
   std::string error;           // what the compiler said, if it failed
+  bool transient = false;      // that failure may be the machine's, as with a library that is not installed
   std::exception_ptr trouble;  // set if the machine is at fault
 };
 

@@ -14,6 +14,7 @@
 #include "variants/core/text.hpp"
 #include "variants/files.hpp"
 #include "variants/hash.hpp"
+#include "variants/registry.hpp"
 
 namespace tilebook {
 namespace {
@@ -45,6 +46,17 @@ std::vector<std::string> words_of(std::string_view text) {
     if (!word.empty()) words.emplace_back(word);
   }
   return words;
+}
+
+std::string bare_code(const std::string& text) {
+  const std::string code = without_comments(text);
+  std::string bare;
+  for (const std::string_view line : split(code, '\n')) {
+    if (trim(line).starts_with("#include")) continue;
+    std::ranges::copy_if(line, std::back_inserter(bare),
+                         [](unsigned char c) { return std::isspace(c) == 0; });
+  }
+  return bare;
 }
 
 class Scanner {
@@ -82,6 +94,8 @@ class Scanner {
 
   SourceTree finish() {
     for (const auto& [file, guard] : guards_) tree_.flattened += "#undef " + guard + "\n";
+    tree_.code_hash = hash_of({join(all_code_, "")});
+    tree_.own_hash = hash_of({join(own_code_, "")});
     return std::move(tree_);
   }
 
@@ -118,6 +132,9 @@ class Scanner {
     if (!seen_.insert(fs::canonical(path)).second) return;
     tree_.files.push_back({path.string(), hash_of({read_file(path, kLargestSource)})});
     tree_.hash = hash_of({tree_.hash, tree_.files.back().hash});
+    const std::string code = hash_of({bare_code(read_text(path, kLargestSource))});
+    all_code_.insert(code);
+    if (!fs::canonical(path).string().starts_with(public_headers_)) own_code_.insert(code);
   }
 
   // Gives true if the flattened text does not need the line.
@@ -167,6 +184,8 @@ class Scanner {
 
   const std::vector<fs::path>& include_;
   std::map<std::string, std::string> axis_behind_;  // of an axis, or of a macro that uses one
+  const std::string public_headers_ = builtin_kernels() / "include" / "";
+  std::set<std::string> all_code_, own_code_;  // each file's hash
   std::set<fs::path> seen_;
   std::vector<fs::path> open_;                  // the files that are being read
   std::vector<std::set<fs::path>> written_{1};  // once-only headers, for the text and each open branch in it

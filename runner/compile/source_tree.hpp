@@ -15,8 +15,10 @@ struct SourceTree {
   };
 
   std::vector<File> files;
-  std::string hash;         // of the contents alone, so that a moved folder is not stale
-  std::string flattened;    // one text, with each of those headers written out where it first appears
+  std::string hash;       // of the contents alone, so that a moved folder is not stale
+  std::string code_hash;  // the same, without comments, white space, #include lines and the files' order
+  std::string own_hash;   // as `code_hash`, and without Tilebook's own headers, which change with its version
+  std::string flattened;  // one text, with each of those headers written out where it first appears
   bool intrinsics = false;  // it includes <immintrin.h>
   std::string complaint;    // a preprocessor condition that tests one of `axes`, with its place
 };

@@ -81,6 +81,7 @@ class FamilyReader {
     if (top_["tolerance"] && family_.role != Role::baseline)
       top_["tolerance"].fail("only a baseline may have its own");
     family_.tolerance = top_["tolerance"] ? read_tolerance(top_["tolerance"]) : op_.tolerance;
+    family_.large = top_["large"].flag();
   }
 
   void read_axis(const Field& field) {
@@ -253,7 +254,7 @@ Field load_with_base(const std::filesystem::path& file, int depth = 0) {
              "role",        "layout",     "tolerance",   "source",   "include",    "options",
              "host_source", "libraries",  "require",     "offer",    "specialize", "runtime",
              "constants",   "types",      "axes",        "let",      "lists",      "presets",
-             "workspace",   "tensor_map", "step",        "compiler", "base"});
+             "workspace",   "tensor_map", "step",        "compiler", "base",       "large"});
   const Field link = top["base"];
   if (!link) return top;
   if (depth == kMaxBases) link.fail(fmt::format("more than {} bases, or a loop of them", kMaxBases));
