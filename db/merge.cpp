@@ -1,44 +1,45 @@
 // The union of two books.
+#include <fmt/core.h>
+
 #include <filesystem>
 
-#include "db/lookup/book_file.hpp"
-#include "db/shortlist.hpp"
+#include "db/format/book_file.hpp"
+#include "db/format/format1.hpp"
+#include "db/format/shortlist.hpp"
+#include "db/schema.hpp"
 #include "db/store.hpp"
 
 namespace tilebook {
 namespace {
 
-// Keys are the only rows whose numbers differ from book to book.
+// Keys are the only rows whose numbers differ from book to book. Where two books disagree on a fact, the
+// newer stands, and what a sweep noted stands before what an import made up.
 constexpr const char* kMerge = R"sql(
-INSERT INTO keys (op, shape, device, cache, layout, dims, dynamic, backend, arch, flops, bytes, updated)
-  SELECT op, shape, device, cache, layout, dims, dynamic, backend, arch, flops, bytes, updated FROM other.keys
-  WHERE true ORDER BY id
+INSERT INTO keys ({1}, dims, dynamic, backend, arch, flops, bytes, updated)
+  SELECT {1}, dims, dynamic, backend, arch, flops, bytes, updated FROM {0}keys WHERE true ORDER BY id
   ON CONFLICT DO UPDATE SET dims = excluded.dims, dynamic = excluded.dynamic, backend = excluded.backend,
-    arch = excluded.arch, flops = excluded.flops, bytes = excluded.bytes, updated = excluded.updated
-  WHERE excluded.updated > updated;
-CREATE TEMP TABLE renumber (theirs INTEGER PRIMARY KEY, ours INTEGER);
-INSERT INTO renumber SELECT o.id, k.id FROM other.keys o JOIN main.keys k USING (op, shape, device, cache, layout);
-INSERT INTO blobs SELECT * FROM other.blobs WHERE true ON CONFLICT DO NOTHING;
-INSERT INTO programs SELECT * FROM other.programs WHERE true ON CONFLICT DO NOTHING;
-INSERT INTO finals SELECT ours, id, created, seen, fixture FROM other.finals JOIN renumber ON theirs = key_id
-  WHERE true ON CONFLICT DO NOTHING;
-INSERT INTO finalists SELECT ours, final_id, rank, measurement, any_size, rtol, atol, program, packer
-  FROM other.finalists JOIN renumber ON theirs = key_id WHERE true ON CONFLICT DO NOTHING;
+    arch = excluded.arch, flops = excluded.flops, bytes = excluded.bytes
+  WHERE (excluded.backend <> '', excluded.updated) > (backend <> '', updated);
+CREATE TEMP TABLE renumber (theirs INTEGER PRIMARY KEY, ours INTEGER UNIQUE, updated INTEGER);
+INSERT INTO renumber SELECT o.id, k.id, o.updated FROM {0}keys o CROSS JOIN main.keys k USING ({1});
+UPDATE keys SET updated = r.updated FROM renumber r WHERE ours = id AND r.updated > keys.updated;
+INSERT INTO definitions SELECT * FROM {0}definitions WHERE true ON CONFLICT DO UPDATE
+  SET definition = excluded.definition, dims = excluded.dims, dynamic = excluded.dynamic, updated = excluded.updated
+  WHERE (excluded.updated, excluded.definition) > (updated, definition);
+INSERT INTO layouts SELECT * FROM {0}layouts WHERE true ON CONFLICT DO UPDATE
+  SET program = excluded.program, packer = excluded.packer, updated = excluded.updated
+  WHERE (excluded.updated, excluded.program) > (updated, program);
+INSERT INTO blobs SELECT * FROM {0}blobs WHERE true ON CONFLICT DO NOTHING;
+INSERT INTO programs SELECT * FROM {0}programs WHERE true ON CONFLICT DO NOTHING;
+INSERT INTO finals SELECT ours, id, created, seen, fixture, definition, kind, swept
+  FROM {0}finals JOIN renumber ON theirs = key_id WHERE true ON CONFLICT DO NOTHING;
+INSERT INTO finalists SELECT ours, final_id, rank, measurement, any_size, rtol, atol, program, packer, varied, broken, large
+  FROM {0}finalists JOIN renumber ON theirs = key_id WHERE true ON CONFLICT DO NOTHING;
 INSERT INTO measurements SELECT id, ours, created, family, params, role, status, message, time_us, low_us, high_us,
   spread, samples, reproducible, build, identity, source_hash, driver, compiler, origin, registers, shared_bytes,
-  spill_bytes, final_id FROM other.measurements CROSS JOIN renumber ON theirs = key_id WHERE true ON CONFLICT DO NOTHING;
+  spill_bytes, final_id, definition, fingerprint, checks, stale
+  FROM {0}measurements CROSS JOIN renumber ON theirs = key_id WHERE true ON CONFLICT DO NOTHING;
 )sql";
-
-std::int64_t merge_attached(sql::Database& book) {
-  sql::Transaction transaction(book, sql::Transaction::Kind::write);
-  book.execute(kMerge);
-  const std::int64_t added = book.integer("SELECT changes()");
-  for (sql::Statement key = book.query("SELECT ours FROM renumber"); key.next();)
-    settle(book, key.integer(0));
-  book.execute("DROP TABLE renumber");
-  transaction.commit();
-  return added;
-}
 
 // Read-only, so that merging takes no write lock on its inputs.
 std::string read_only_uri(const std::string& path) {
@@ -51,17 +52,31 @@ std::string read_only_uri(const std::string& path) {
 
 }  // namespace
 
-std::int64_t Store::merge(const std::string& path) {
-  open_book(path, false);
-  std::string own;
-  for (sql::Statement row = database_.query("SELECT file FROM pragma_database_list WHERE name = 'main'");
+std::int64_t merge_tables(sql::Database& book, const std::string& from, std::int64_t format) {
+  if (format == 1) view_format_1(book, from, "old_");
+  book.execute(fmt::format(kMerge, format == 1 ? "old_" : from, Key::kColumns));
+  const std::int64_t added = book.integer("SELECT changes()");
+  // The other book may have brought a new definition or packer, which bears on every key of its table.
+  update_shortlists(book, book.query("SELECT id FROM keys WHERE (op, device) IN "
+                                     "(SELECT op, device FROM keys JOIN renumber ON ours = id)"));
+  std::string drops;
+  for (sql::Statement row = book.query("SELECT type, name FROM temp.sqlite_master WHERE type <> 'index'");
        row.next();) {
-    own = row.text(0);
+    drops += fmt::format("DROP {} temp.{};", row.view(0), row.view(1));
   }
-  if (std::filesystem::equivalent(own, path)) return 0;
+  book.execute(drops);
+  return added;
+}
+
+std::int64_t Store::merge(const std::string& path) {
+  open_book_file(path, false);
+  if (std::filesystem::equivalent(database_.path(), path)) return 0;
   database_.prepare("ATTACH ? AS other").run(read_only_uri(path));
   try {
-    const std::int64_t added = merge_attached(database_);
+    sql::Transaction transaction(database_, sql::Transaction::Kind::write);
+    const std::int64_t added =
+        merge_tables(database_, "other.", database_.integer("PRAGMA other.user_version"));
+    transaction.commit();
     database_.execute("DETACH other");
     return added;
   } catch (...) {

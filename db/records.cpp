@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "variants/hash.hpp"
+
 namespace tilebook {
 
 Timing summarize(std::vector<float> samples) {
@@ -29,6 +31,31 @@ Timing summarize(std::vector<float> samples) {
   const double median = quantile(0.5);
   return {std::move(samples), median, sorted[outside], sorted[sorted.size() - 1 - outside],
           median > 0 ? (quantile(0.75) - quantile(0.25)) / median : 0};
+}
+
+Measurement withdrawal_of(Measurement result, std::string reason) {
+  return {.layout = std::move(result.layout),
+          .variant = std::move(result.variant),
+          .role = result.role,
+          .status = Status::withdrawn,
+          .message = std::move(reason),
+          .build = std::move(result.build),
+          .source_hash = std::move(result.source_hash),
+          .compiler = std::move(result.compiler),
+          .fingerprint = result.fingerprint,
+          .checks = Checks::final};
+}
+
+// db/format/format1.cpp works out the same from the columns of `programs`.
+std::int64_t fingerprint_of(const ProgramImage& program, const ProgramImage& packer) {
+  std::string text;
+  for (const ProgramImage* image : {&program, &packer}) {
+    if (image->recipe.steps.empty()) continue;
+    for (const std::string* bytes : {&image->binary, &image->host_binary})
+      text += bytes->empty() ? "" : hash_of({*bytes});
+    text += image->recipe.format();
+  }
+  return word_value(text);
 }
 
 }  // namespace tilebook

@@ -5,31 +5,24 @@
 #include <string>
 #include <vector>
 
+#include "db/format/key.hpp"
+#include "db/format/verdict.hpp"
 #include "variants/core/program.hpp"
+#include "variants/core/variant_name.hpp"
 #include "variants/family.hpp"
 
 namespace tilebook {
 
-enum class Status { ok, wrong, compile_error, launch_error, crash, timeout };
-inline constexpr std::string_view kStatusNames[] = {"ok",           "wrong", "compile_error",
-                                                    "launch_error", "crash", "timeout"};
-
-inline std::string_view status_name(Status status) { return kStatusNames[static_cast<int>(status)]; }
-
-/// One op on one shape and device, in one cache mode. With a layout it is a winner's key.
-struct Subject {
-  std::string op;
-  std::string shape;
-  std::string device;
-  std::string cache = "cold";
-
-  // What the book notes beside the key.
+/// A key with what the book notes beside it. With an empty layout it stands for the keys of every layout,
+/// which a sweep measures together.
+struct Workload : Key {
   std::string dims;  // M,N,K
   std::int64_t dynamic = 0;
-  std::string backend;
+  std::string backend;  // empty for imported results
   std::string arch;
   std::int64_t flops = 0;
   std::int64_t bytes = 0;
+  std::int64_t definition = 0;  // a hash of the op's dimensions, tensors and reference; 0 if it is not known
 };
 
 /// Samples in microseconds, and what they say.
@@ -47,8 +40,7 @@ struct Measurement {
   std::string id;            // 16 bytes; the store draws them if this is empty
   std::int64_t created = 0;  // microseconds since 1970; the store sets it if this is 0
   std::string layout = "plain";
-  std::string family;
-  std::string params;
+  VariantName variant;
   Role role = Role::candidate;
   Status status = Status::ok;
   std::string message;
@@ -64,9 +56,15 @@ struct Measurement {
   int registers = -1;            // -1 where these are not known
   int shared_bytes = -1;
   int spill_bytes = -1;
+  std::int64_t fingerprint = 0;  // of the program that ran; 0 if none did
+  Checks checks = Checks::none;
+  bool stale = false;  // the time is that of an earlier build
 
-  std::string name() const { return params.empty() ? family : family + ":" + params; }
+  std::string name() const { return variant.text(); }
 };
+
+/// A new result that withdraws the program which `result` is of.
+Measurement withdrawal_of(Measurement result, std::string reason);
 
 /// A program with what it was made from. It has no recipe steps where there is none.
 struct StoredProgram {
@@ -74,15 +72,28 @@ struct StoredProgram {
   std::string source;   // with the project's headers written out
   std::string prelude;  // the axes, as C++
   std::string options;  // one a line
+  std::string hash;     // set if the book has it; the members above are then empty until Store::load
 };
 
-/// A variant that a final timed.
+/// What a verdict belongs to: a variant's binaries, its recipe and its packer.
+std::int64_t fingerprint_of(const ProgramImage& program, const ProgramImage& packer);
+
+/// A variant in a final or on a short list.
 struct Finalist {
   Measurement measurement;
   Tolerance tolerance;
-  bool any_size = false;  // valid for every size of the op's dynamic dimension
+  Coverage coverage;
   StoredProgram program;
   StoredProgram packer;
+
+  // What the book says of one that is read from it.
+  bool listed = false;  // it serves now; for a baseline or a floor, it is in the newest final
+  bool winner = false;
+  bool provisional = false;
+  bool withdrawn = false;
+  std::string fixture;  // its hash
+  std::int64_t swept = 0;
+  Measurement newest;  // of its variant under its key
 };
 
 }  // namespace tilebook

@@ -8,7 +8,8 @@
 #include <filesystem>
 #include <tilebook/error.hpp>
 
-#include "db/lookup/book_file.hpp"
+#include "db/format/book_file.hpp"
+#include "db/format/shortlist.hpp"
 
 namespace tilebook {
 namespace {
@@ -20,7 +21,8 @@ CREATE TABLE keys (
   dims TEXT NOT NULL, dynamic INTEGER NOT NULL, backend TEXT NOT NULL, arch TEXT NOT NULL,
   flops INTEGER NOT NULL, bytes INTEGER NOT NULL,
   updated INTEGER NOT NULL DEFAULT 0,
-  UNIQUE (op, shape, device, cache, layout)
+  traits TEXT NOT NULL, inputs TEXT NOT NULL, calls INTEGER NOT NULL,
+  UNIQUE (op, device, shape, cache, traits, inputs, calls, layout)
 );
 CREATE TABLE measurements (
   id BLOB NOT NULL UNIQUE,
@@ -33,7 +35,8 @@ CREATE TABLE measurements (
   build TEXT NOT NULL, identity TEXT NOT NULL, source_hash TEXT NOT NULL,
   driver TEXT NOT NULL, compiler TEXT NOT NULL, origin TEXT NOT NULL,
   registers INTEGER, shared_bytes INTEGER, spill_bytes INTEGER,
-  final_id BLOB
+  final_id BLOB,
+  definition INTEGER NOT NULL, fingerprint INTEGER NOT NULL, checks INTEGER NOT NULL, stale INTEGER NOT NULL
 );
 CREATE INDEX measurements_by_variant ON measurements (key_id, family, params, created);
 
@@ -46,6 +49,7 @@ CREATE TABLE programs (
 CREATE TABLE finals (
   key_id INTEGER NOT NULL REFERENCES keys, id BLOB NOT NULL,
   created INTEGER NOT NULL, seen BLOB NOT NULL, fixture TEXT REFERENCES blobs,
+  definition INTEGER NOT NULL, kind TEXT NOT NULL, swept INTEGER NOT NULL,
   PRIMARY KEY (key_id, id)
 );
 CREATE TABLE finalists (
@@ -53,39 +57,48 @@ CREATE TABLE finalists (
   measurement BLOB NOT NULL REFERENCES measurements (id),
   any_size INTEGER NOT NULL, rtol REAL NOT NULL, atol REAL NOT NULL,
   program TEXT REFERENCES programs, packer TEXT REFERENCES programs,
+  varied INTEGER NOT NULL, broken INTEGER NOT NULL, large INTEGER NOT NULL,
   PRIMARY KEY (key_id, final_id, rank)
 ) WITHOUT ROWID;
 
--- Follows from the tables above alone, so that the order of merging does not matter. Lookup reads only this.
-CREATE TABLE shortlist (
-  key_id INTEGER NOT NULL REFERENCES keys, rank INTEGER NOT NULL,
-  measurement BLOB NOT NULL REFERENCES measurements (id),
-  family TEXT NOT NULL, params TEXT NOT NULL, time_us REAL NOT NULL, origin TEXT NOT NULL,
-  reproducible INTEGER NOT NULL, any_size INTEGER NOT NULL, provisional INTEGER NOT NULL,
-  program TEXT REFERENCES programs, packer TEXT REFERENCES programs,
-  PRIMARY KEY (key_id, rank)
+CREATE TABLE definitions (
+  op TEXT NOT NULL, device TEXT NOT NULL,
+  definition INTEGER NOT NULL, dims TEXT NOT NULL, dynamic INTEGER NOT NULL, updated INTEGER NOT NULL,
+  PRIMARY KEY (op, device)
 ) WITHOUT ROWID;
-
-CREATE VIEW results AS
-SELECT op, shape, device, layout, cache, family, params, status, time_us, low_us, high_us, spread, role,
-  CASE WHEN final_id IS NULL THEN 'screen' ELSE 'final' END AS stage,
-  NOT EXISTS (SELECT 1 FROM measurements n WHERE n.key_id = m.key_id AND n.family = m.family AND n.params = m.params
-              AND n.created >= m.created AND (n.created > m.created OR n.id > m.id)) AS latest,
-  build <> (SELECT build FROM measurements n WHERE n.key_id = m.key_id AND n.family = m.family AND n.params = m.params
-            ORDER BY created DESC, id DESC LIMIT 1) AS stale,
-  reproducible, registers, shared_bytes, spill_bytes, flops, bytes, message, origin, driver, compiler, build,
-  source_hash, strftime('%Y-%m-%dT%H:%M:%SZ', created / 1000000, 'unixepoch') AS date, lower(hex(m.id)) AS id
-FROM measurements m JOIN keys k ON k.id = m.key_id;
-
-CREATE VIEW winners AS
-SELECT op, shape, device, layout, cache, m.family, m.params, status, m.time_us, low_us, high_us, spread, provisional,
-  build <> (SELECT build FROM measurements n WHERE n.key_id = m.key_id AND n.family = m.family AND n.params = m.params
-            ORDER BY created DESC, id DESC LIMIT 1) AS stale,
-  m.reproducible, registers, shared_bytes, spill_bytes, flops, bytes, m.origin, driver, compiler, build,
-  source_hash, strftime('%Y-%m-%dT%H:%M:%SZ', created / 1000000, 'unixepoch') AS date, lower(hex(m.id)) AS id
-FROM shortlist s CROSS JOIN keys k ON k.id = s.key_id CROSS JOIN measurements m ON m.id = s.measurement
-WHERE rank = 0;
+CREATE TABLE layouts (
+  op TEXT NOT NULL, device TEXT NOT NULL, layout TEXT NOT NULL, definition INTEGER NOT NULL,
+  program TEXT NOT NULL REFERENCES programs, packer TEXT REFERENCES programs, updated INTEGER NOT NULL,
+  PRIMARY KEY (op, device, layout, definition)
+) WITHOUT ROWID;
 )sql";
+
+void create_tables(sql::Database& book) {
+  book.execute(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}; {}", kApplicationId,
+                           kFormatVersion, kSchema));
+  create_derived_tables(book, "");
+}
+
+// The old tables step aside, and are merged into new ones.
+void upgrade(sql::Database& book, const std::string& path) {
+  constexpr const char* kTables[] = {"keys", "measurements", "blobs", "programs", "finals", "finalists"};
+  sql::Transaction transaction(book, sql::Transaction::Kind::write);
+  const std::int64_t format = book.integer("PRAGMA user_version");
+  if (format == kFormatVersion) return;  // another program came first
+  // Without this, renaming would also turn a user's own views towards the old tables.
+  book.execute("PRAGMA legacy_alter_table = ON");
+  book.execute(
+      "DROP VIEW results; DROP VIEW winners; DROP TABLE shortlist; DROP INDEX measurements_by_variant");
+  for (const char* table : kTables) book.execute(fmt::format("ALTER TABLE {0} RENAME TO former_{0}", table));
+  create_tables(book);
+  merge_tables(book, "main.former_", format);
+  for (const char* table : kTables) book.execute(fmt::format("DROP TABLE former_{}", table));
+  transaction.commit();
+  fmt::print(
+      stderr,
+      "upgraded {} from format {} to format {}; programs linked with an older Tilebook will refuse it\n",
+      path, format, kFormatVersion);
+}
 
 // Several sweeps may start on one new book at once, and any may be killed: whoever holds the lock on a file
 // with no pages writes the schema, and a journal left by a half-written one rolls it back to no pages.
@@ -93,8 +106,7 @@ void initialize(const std::string& path) {
   sql::Database book(path, true);
   sql::Transaction transaction(book, sql::Transaction::Kind::write);
   if (book.integer("PRAGMA schema_version") != 0) return;
-  book.execute(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}; {}", kApplicationId,
-                           kFormatVersion, kSchema));
+  create_tables(book);
   transaction.commit();
 }
 
@@ -110,17 +122,18 @@ sql::Database open_or_create_book(const std::string& path) {
   const auto empty = [&] { return std::filesystem::file_size(path, error) == 0; };
   if (!empty() && std::filesystem::exists(path + "-journal", error)) {
     try {
-      open_book(path, true);
+      open_book_file(path, true);
     } catch (const Error&) {
       if (!empty()) throw;
     }
   }
   if (empty()) initialize(path);
-  sql::Database book = open_book(path, true);
+  sql::Database book = open_book_file(path, true);
   if (access(path.c_str(), W_OK) != 0)
     throw Error(fmt::format("cannot write the book {}: {}", path, std::strerror(errno)));
   // A write-ahead log needs shared memory, which network file systems lack, and leaves more than one file.
   book.execute("PRAGMA journal_mode = DELETE; PRAGMA synchronous = EXTRA");
+  if (book.integer("PRAGMA user_version") < kFormatVersion) upgrade(book, path);
   return book;
 }
 

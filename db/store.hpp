@@ -5,21 +5,23 @@
 #include <string>
 #include <vector>
 
-#include "db/lookup/sqlite.hpp"
+#include "db/format/sqlite.hpp"
 #include "db/records.hpp"
 
 namespace tilebook {
 
-/// A row of a short list, or a baseline or floor of the newest final.
-struct Standing {
-  Measurement measurement;
-  Tolerance tolerance;
-  bool winner = false;
-  bool provisional = false;
-  bool any_size = false;
-  std::string program;  // hashes, empty where the book has none
-  std::string packer;
-  std::string fixture;
+/// What a book notes of a final, beside its finalists.
+struct FinalNotes {
+  enum class Kind {
+    full,
+    brief,    // cut short, so the next sweep holds another
+    renewal,  // verified after an edit, and not timed
+  };
+
+  std::string fixture;  // what a recheck needs to make inputs and verify without a compiler
+  Kind kind = Kind::full;
+  std::int64_t seen_until = INT64_MAX;  // the finalists were chosen among the measurements created until then
+  bool recheck = false;  // it repeats the finals that they came from, and keeps their place among others
 };
 
 /// A book, open for a sweep. Each call that writes is one transaction.
@@ -30,43 +32,70 @@ class Store {
   /// To write, a missing book is made.
   Store(const std::string& path, Mode mode);
 
-  void append(const Subject& subject, std::span<const Measurement> measurements);
+  /// Makes this workload's definition that of its op on its device. Results of any other stop serving.
+  void define(const Workload& workload);
+
+  void append(const Workload& workload, std::span<const Measurement> measurements);
 
   /// Records a final. Within a layout the candidates come first, the winner at their head.
-  /// `fixture` is what a recheck needs to make inputs and verify without a compiler.
-  /// The finalists were chosen among the measurements created until `seen_until`.
-  void add_final(const Subject& subject, std::span<const Finalist> finalists, std::string_view fixture,
-                 std::int64_t seen_until = INT64_MAX);
+  void add_final(const Workload& workload, std::span<const Finalist> finalists, const FinalNotes& notes = {});
 
   /// Adds all that another book holds and this one lacks, and gives the number of new measurements.
   std::int64_t merge(const std::string& path);
 
-  /// The newest measurement of each variant, in every layout.
-  std::vector<Measurement> latest(const Subject& subject);
+  /// The newest measurement of each variant.
+  std::vector<Measurement> latest(const Key& key);
 
-  /// The short lists in every layout, each from its winner down, then the baselines and floors.
-  std::vector<Standing> standings(const Subject& subject);
+  /// The short lists, each from its winner down, then the baselines and floors.
+  std::vector<Finalist> shortlists(const Key& key);
 
-  /// Whether a measurement that could change a winner is newer than the last final.
-  bool awaits_final(const Subject& subject);
+  /// The same, and then the others of the last final that was timed, which a later edit may bring back.
+  std::vector<Finalist> finalists(const Key& key);
 
-  /// Everything that has a winner.
-  std::vector<Subject> subjects();
+  /// A measurement of each program that was ever a finalist.
+  std::vector<Measurement> programs(const Key& key);
 
-  StoredProgram program(std::string_view hash);
+  /// Whether a measurement that could change a winner is newer than the last full final.
+  bool awaits_final(const Key& key);
+
+  enum class Having { anything, winner };
+
+  /// Each has an empty layout, and the definition that stands for its table.
+  std::vector<Workload> workloads(Having having);
+
+  /// Where a program that is short-listed on this device has failed, and is for that reason not guessed.
+  std::vector<std::pair<Key, VariantName>> failures_of_listed(const std::string& op,
+                                                              const std::string& device);
+
+  std::int64_t measurement_count();
+
+  /// Reads the program and the packer that it has the hashes of. These two throw if what they read is
+  /// damaged.
+  void load(Finalist& finalist);
   std::string blob(std::string_view hash);
 
   sql::Database& database() { return database_; }
 
  private:
-  std::int64_t key_id(const Subject& subject, const std::string& layout);
+  std::int64_t key_id(const Workload& workload, const std::string& layout);
   std::int64_t next_time(std::int64_t key, std::int64_t given);
-  std::string insert(std::int64_t key, const Measurement& measurement, std::optional<sql::Blob> final_id);
+  std::string insert(std::int64_t key, const Workload& workload, const Measurement& measurement,
+                     std::optional<sql::Blob> final_id);
   std::optional<std::string> add_blob(std::string_view bytes);
   std::optional<std::string> add_program(const StoredProgram& program);
+  bool set_layout(const Workload& workload, const Finalist& winner, std::int64_t created);
+  void load(StoredProgram& program);
 
   sql::Database database_;
-  std::optional<sql::Statement> insert_, touch_;
+  std::optional<sql::Statement> insert_, touch_, finalists_;
 };
+
+/// The key in the first columns of a row, which are Key::kColumns.
+Key read_key(const sql::Statement& row);
+
+/// The workload in the first columns of a row, which are these.
+inline constexpr const char* kWorkloadColumns =
+    "op, shape, device, cache, traits, inputs, calls, layout, k.dims, k.dynamic, backend, arch, flops, bytes";
+Workload read_workload(const sql::Statement& row);
 
 }  // namespace tilebook

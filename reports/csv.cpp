@@ -55,9 +55,9 @@ void append_row(std::string& csv, const sql::Statement& row) {
 std::string csv_report(sql::Database& book, const Scope& scope, const CsvRows& rows) {
   check(book, rows);
   sql::Statement row = book.prepare(fmt::format(
-      "SELECT * FROM {} WHERE op = ? AND shape = ? AND device = ? AND cache = ? AND layout = ? {} "
+      "SELECT * FROM {} WHERE {} {} "
       "ORDER BY time_us IS NULL, time_us, family, params, id",
-      rows.winners ? "winners" : "results", rows.latest && !rows.winners ? "AND latest" : ""));
+      rows.winners ? "winners" : "results", Key::kMatches, rows.latest && !rows.winners ? "AND latest" : ""));
   std::string csv;
   for (int column = 0; column < row.columns(); ++column) {
     csv += fmt::format("{}{}", row.name(column), column + 1 < row.columns() ? ',' : '\n');
@@ -65,8 +65,7 @@ std::string csv_report(sql::Database& book, const Scope& scope, const CsvRows& r
   const int family = column_named(row, "family");
   const int status = column_named(row, "status");
   for (const Key& key : select_keys(book, scope)) {
-    const Subject& subject = key.subject;
-    for (row.with(subject.op, subject.shape, subject.device, subject.cache, key.layout); row.next();) {
+    for (row.with(key); row.next();) {
       if (allows(rows.families, row.view(family)) && allows(rows.statuses, row.view(status)))
         append_row(csv, row);
     }

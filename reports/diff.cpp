@@ -11,8 +11,6 @@
 namespace tilebook::reports {
 namespace {
 
-constexpr std::string_view kOfKey = "op = ? AND shape = ? AND device = ? AND cache = ? AND layout = ?";
-
 std::string from_hex(std::string_view digits) {
   std::string bytes;
   for (; digits.size() >= 2; digits.remove_prefix(2))
@@ -27,33 +25,39 @@ class Side {
       : winner_(book.prepare(fmt::format(
             "SELECT family, params, time_us, low_us, high_us, driver, compiler, source_hash, origin, date, "
             "provisional, stale, id FROM winners WHERE {}",
-            kOfKey))),
+            Key::kMatches))),
         newest_(book.prepare(fmt::format(
             "SELECT status, message, id FROM measurements WHERE key_id = (SELECT id FROM keys WHERE {}) "
             "AND family = ? AND params = ? ORDER BY created DESC, id DESC LIMIT 1",
-            kOfKey))),
+            Key::kMatches))),
         ids_(book.prepare(fmt::format(
-            "SELECT id FROM measurements WHERE key_id = (SELECT id FROM keys WHERE {})", kOfKey))),
+            "SELECT id FROM measurements WHERE key_id = (SELECT id FROM keys WHERE {})", Key::kMatches))),
         holds_(book.prepare("SELECT 1 FROM measurements WHERE id = ?")) {}
 
   std::optional<Winner> winner(const Key& key) {
-    const sql::Statement& row = with_key(winner_, key);
+    const sql::Statement& row = winner_.with(key);
     if (!winner_.next()) return {};
-    return Winner{row.text(0),          row.text(1),         {row.real(2), row.real(3), row.real(4)},
-                  row.text(5),          row.text(6),         row.text(7),
-                  row.text(8),          row.text(9),         from_hex(row.view(12)),
-                  row.integer(10) != 0, row.integer(11) != 0};
+    return Winner{{row.text(0), row.text(1)},
+                  {row.real(2), row.real(3), row.real(4)},
+                  row.text(5),
+                  row.text(6),
+                  row.text(7),
+                  row.text(8),
+                  row.text(9),
+                  from_hex(row.view(12)),
+                  row.integer(10) != 0,
+                  row.integer(11) != 0};
   }
 
   // How the variant's newest measurement failed, if it did and `other` lacks it.
-  std::optional<std::string> new_failure(const Key& key, const Winner& variant, Side& other) {
-    if (!with_key(newest_, key, variant.family, variant.params).next()) return {};
+  std::optional<std::string> new_failure(const Key& key, const Winner& winner, Side& other) {
+    if (!newest_.with(key, winner.variant.family, winner.variant.params).next()) return {};
     if (newest_.view(0) == "ok" || other.holds(newest_.view(2))) return {};
     return newest_.text(0) + (newest_.view(1).empty() ? "" : ", " + quote(newest_.view(1)));
   }
 
   bool has_more_than(Side& other, const Key& key) {
-    for (with_key(ids_, key); ids_.next();) {
+    for (ids_.with(key); ids_.next();) {
       if (!other.holds(ids_.view(0))) return true;
     }
     return false;
@@ -62,12 +66,6 @@ class Side {
   bool holds(std::string_view id) { return holds_.with(sql::Blob{id}).next(); }
 
  private:
-  template <class... More>
-  static sql::Statement& with_key(sql::Statement& query, const Key& key, const More&... more) {
-    return query.with(key.subject.op, key.subject.shape, key.subject.device, key.subject.cache, key.layout,
-                      more...);
-  }
-
   sql::Statement winner_, newest_, ids_, holds_;
 };
 
@@ -78,8 +76,8 @@ Verdict judge_times(const Change& change, double threshold) {
                                                                                         : Verdict::slower;
 }
 
-Change compare(const Key& key, Side& old_side, Side& new_side, double threshold) {
-  Change change{key.subject, key.layout, old_side.winner(key), new_side.winner(key), Verdict::added};
+Change compare(const Workload& key, Side& old_side, Side& new_side, double threshold) {
+  Change change{key, old_side.winner(key), new_side.winner(key), Verdict::added};
   if (!change.before) return change;
   if (const auto failure = new_side.new_failure(key, *change.before, old_side)) {
     change.verdict = Verdict::lost;
@@ -97,15 +95,11 @@ Change compare(const Key& key, Side& old_side, Side& new_side, double threshold)
 }
 
 // The old book's keys, then those that only the new one has.
-std::vector<Key> keys_of_both(sql::Database& old_book, sql::Database& new_book, const Scope& scope) {
-  const auto name = [](const Key& key) {
-    return std::tuple(key.subject.op, key.subject.shape, key.subject.device, key.subject.cache, key.layout);
-  };
-  std::vector<Key> keys = select_keys(old_book, scope);
-  std::set<decltype(name({}))> known;
-  for (const Key& key : keys) known.insert(name(key));
-  for (Key& key : select_keys(new_book, scope, IfNone::allow)) {
-    if (!known.contains(name(key))) keys.push_back(std::move(key));
+std::vector<KeyRow> keys_of_both(sql::Database& old_book, sql::Database& new_book, const Scope& scope) {
+  std::vector<KeyRow> keys = select_keys(old_book, scope);
+  const std::set<Key> known(keys.begin(), keys.end());
+  for (KeyRow& key : select_keys(new_book, scope, IfNone::allow)) {
+    if (!known.contains(key)) keys.push_back(std::move(key));
   }
   return keys;
 }
@@ -125,7 +119,7 @@ std::vector<std::string> Change::notes() const {
       notes.push_back(fmt::format("driver {} to {}", quote(before->driver), quote(after->driver)));
     if (before->compiler != after->compiler)
       notes.push_back(fmt::format("compiler {} to {}", quote(before->compiler), quote(after->compiler)));
-    if (before->family == after->family && before->source_hash != after->source_hash)
+    if (before->variant.family == after->variant.family && before->source_hash != after->source_hash)
       notes.emplace_back("the source changed");
   }
   for (const auto& [side, winner] : {std::pair("old", &before), std::pair("new", &after)}) {
@@ -164,7 +158,7 @@ Diff compare_books(sql::Database& old_book, sql::Database& new_book, const Scope
   Diff diff{.threshold = threshold};
   Side old_side(old_book);
   Side new_side(new_book);
-  for (const Key& key : keys_of_both(old_book, new_book, scope)) {
+  for (const KeyRow& key : keys_of_both(old_book, new_book, scope)) {
     Change change = compare(key, old_side, new_side, threshold);
     if (change.before || change.after) diff.changes.push_back(std::move(change));
   }

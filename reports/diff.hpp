@@ -27,8 +27,7 @@ inline constexpr std::string_view kVerdictNames[] = {"lost", "regressed", "slowe
 inline std::string_view verdict_name(Verdict verdict) { return kVerdictNames[static_cast<int>(verdict)]; }
 
 struct Winner {
-  std::string family;
-  std::string params;
+  VariantName variant;
   Interval time;
   std::string driver;
   std::string compiler;
@@ -39,12 +38,11 @@ struct Winner {
   bool provisional = false;
   bool stale = false;
 
-  std::string name() const { return params.empty() ? family : family + ":" + params; }
+  std::string name() const { return variant.text(); }
 };
 
 struct Change {
-  Subject subject;
-  std::string layout;
+  Workload workload;
   std::optional<Winner> before;
   std::optional<Winner> after;
   Verdict verdict = Verdict::same;

@@ -154,14 +154,17 @@ std::vector<Item> dynamic_last(std::vector<Item> items, std::size_t dynamic) {
   return items;
 }
 
-// A variant's requirements, and that its grids and 32-bit arguments fit.
-std::string condition_of(const Recipe& recipe, const CppWriter& writer) {
+// A variant's requirements, that it was tried on such shapes, and that its grids and 32-bit arguments fit.
+std::string condition_of(const detail::Contender& variant, const CppWriter& writer) {
+  const Recipe& recipe = variant.recipe();
   if (recipe.dims.empty()) return "false";  // the book has no recipe, so it is known only where it was timed
   std::vector<std::string> terms;
   const auto add = [&](const std::string& term) {
     if (std::ranges::count(terms, term) == 0) terms.push_back(term);
   };
-  for (const Expr& rule : recipe.require) {
+  std::vector<Expr> rules = recipe.require;
+  std::ranges::copy(variant.guess_rules(), std::back_inserter(rules));
+  for (const Expr& rule : rules) {
     const Expr::Op op = rule.nodes().back().op;
     add(op >= Expr::Op::less && op <= Expr::Op::not_equal ? writer.expr(rule)
                                                           : writer.operand(rule) + " != 0");
@@ -182,7 +185,7 @@ std::string condition_of(const Recipe& recipe, const CppWriter& writer) {
 std::string requirements(const ExportPlan& plan, const CppWriter& writer) {
   std::map<std::string, std::string> cases;
   for (std::size_t i = 0; i < plan.variants.size(); ++i) {
-    cases[condition_of(plan.variants[i]->recipe(), writer)] += fmt::format("    case {}:\n", i);
+    cases[condition_of(*plan.variants[i], writer)] += fmt::format("    case {}:\n", i);
   }
   std::string text;
   for (const auto& [condition, labels] : cases)
@@ -202,8 +205,8 @@ std::string export_dispatch(const ExportPlan& plan) {
   const CppWriter writer(section.dims);
   std::string variants;
   for (const detail::Contender* variant : plan.variants) {
-    variants += fmt::format("    {{{}, {}}},\n", string_literal(variant->listing().family),
-                            string_literal(variant->listing().params));
+    variants += fmt::format("    {{{}, {}}},\n", string_literal(variant->listing().variant.family),
+                            string_literal(variant->listing().variant.params));
   }
   std::string rules;
   for (const ExportRule& rule : plan.rules) {

@@ -7,7 +7,9 @@
 #include <map>
 #include <set>
 
-#include "db/lookup/book_file.hpp"
+#include "db/format/book_file.hpp"
+#include "db/format/key.hpp"
+#include "variants/hash.hpp"
 
 namespace tilebook::reports {
 namespace {
@@ -40,11 +42,11 @@ class Evidence {
  public:
   explicit Evidence(const TableData& data)
       : data_(data),
-        book_(open_book(data.path(), false)),
+        book_(open_book(data.path())),
         newest_(
-            book_.prepare("SELECT family, params, time_us FROM keys k CROSS JOIN measurements m ON m.key_id "
-                          "= k.id WHERE op = ? AND "
-                          "shape = ? AND device = ? AND cache = ? AND layout = ? ORDER BY created, m.id")) {
+            book_.prepare(fmt::format("SELECT family, params, time_us FROM keys k CROSS JOIN measurements m "
+                                      "ON m.key_id = k.id WHERE {} ORDER BY created, m.id",
+                                      Key::kMatches))) {
     std::set<const Contender*> seen;
     for (const Series& series : data.series()) {
       const std::size_t before = seen.size();
@@ -57,9 +59,14 @@ class Evidence {
 
   // By contender.
   std::vector<Cell> cells(const Series& series, const TunedShape& point) {
-    const detail::Section& key = data_.section();
-    std::map<std::pair<std::string, std::string>, double> timed;  // 0 for a failure
-    for (newest_.with(key.op, format_shape(point.shape), key.device, key.cache, key.layout);
+    const detail::Section& table = data_.section();
+    std::map<VariantName, double> timed;  // 0 for a failure
+    for (newest_.with(Key{.op = table.op,
+                          .shape = format_shape(point.shape),
+                          .device = table.device,
+                          .cache = table.cache,
+                          .calls = table.calls,
+                          .layout = table.layout});
          newest_.next();) {
       timed[{newest_.text(0), newest_.text(1)}] = newest_.real(2);
     }
@@ -79,7 +86,7 @@ class Evidence {
     for (const Contender& contender : data_.contenders()) {
       Cell& cell = cells.emplace_back(Cell{&contender});
       if (!contender.takes(point.shape)) continue;
-      const auto found = timed.find({contender.listing().family, contender.listing().params});
+      const auto found = timed.find(contender.listing().variant);
       if (found == timed.end()) {
         cell.loss = guessed[contender.index()];
       } else if (found->second > 0) {
@@ -115,6 +122,13 @@ class Planner {
     const std::size_t winners = plan_.variants.size();
     if (limit_ != 0 && winners > limit_) keep_fewer();
     for (const Series& series : data_.series()) add_rules(series);
+    for (const Contender* variant : plan_.variants) {
+      for (const detail::ProgramRow* row : {variant->listing().program, variant->listing().packer}) {
+        if (row != nullptr && row->hash != hash_of({row->recipe, row->binary, row->host_binary, row->needs,
+                                                    row->source, row->prelude, row->options}))
+          throw Error(data_.path() + " is damaged: a program does not match its hash");
+      }
+    }
     plan_.summary = fmt::format("{} variant{} for {} tuned shape{}", plan_.variants.size(),
                                 plan_.variants.size() == 1 ? "" : "s", assigned_.size(),
                                 assigned_.size() == 1 ? "" : "s");

@@ -218,9 +218,9 @@ class SourceWriter {
                                    code_.dims()[section_.dynamic], when_empty, code_.arguments());
     for (std::size_t i = 0; i < plan_.variants.size(); ++i) {
       const detail::Listing& listing = plan_.variants[i]->listing();
-      text +=
-          fmt::format("    case {}: {{  // {}\n{}    }}\n", i,
-                      comment_text(listing.family + ":" + listing.params), statements(*plan_.variants[i]));
+      text += fmt::format("    case {}: {{  // {}\n{}    }}\n", i,
+                          comment_text(listing.variant.family + ":" + listing.variant.params),
+                          statements(*plan_.variants[i]));
     }
     return text + "  }\n";
   }

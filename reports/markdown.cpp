@@ -28,9 +28,10 @@ std::string table_row(const Cells& cells) {
   return row + '\n';
 }
 
-std::string heading(const Subject& subject) {
-  return fmt::format("### {} on {}, {} cache\n\n", markdown_code(subject.op), markdown_code(subject.device),
-                     markdown_code(subject.cache));
+std::string heading(const Workload& workload) {
+  return fmt::format("### {} on {}, {} cache{}\n\n", markdown_code(workload.op),
+                     markdown_code(workload.device), markdown_code(workload.cache),
+                     workload.calls > 1 ? fmt::format(", {} calls", workload.calls) : "");
 }
 
 std::string with_interval(const Interval& time) {
@@ -71,7 +72,7 @@ std::string winners_table(const Group& group, const Board& board) {
   for (std::size_t i = 0; i < board.lines.size(); ++i) {
     const Board::Line& line = board.lines[i];
     const Result* winner = line.winner;
-    table += table_row({markdown_code(group.shapes[i].subject.shape),
+    table += table_row({markdown_code(group.shapes[i].workload.shape),
                         winner != nullptr ? markdown_code(group.variant_name(winner->variant)) : "no winner",
                         winner != nullptr ? markdown_code(group.family(*winner).layout) : "",
                         winner != nullptr ? with_interval(winner->time) : "",
@@ -93,7 +94,7 @@ std::string advice_list(const Group& group, const std::vector<Advice>& list) {
     for (std::size_t i = 0; i < advice.text.size(); ++i)
       text += i % 2 == 0 ? advice.text[i] : markdown_code(advice.text[i]);
     Cells shapes;
-    for (const int shape : advice.shapes) shapes.push_back(markdown_code(group.shapes[shape].subject.shape));
+    for (const int shape : advice.shapes) shapes.push_back(markdown_code(group.shapes[shape].workload.shape));
     if (shapes.size() > kMostShapes) shapes = {count_of(std::ssize(shapes), "shape")};
     text += shapes.empty() ? "\n" : fmt::format(" ({})\n", join(shapes, ", "));
   }
@@ -132,8 +133,8 @@ Cells change_cells(const Change& change) {
   if (change.changes_winner()) winner += " → " + markdown_code(change.after->name());
   Cells notes = change.notes();
   for (std::string& note : notes) note = markdown_code(note);
-  return {markdown_code(change.subject.shape),
-          markdown_code(change.layout),
+  return {markdown_code(change.workload.shape),
+          markdown_code(change.workload.layout),
           fmt::format("{0}{1}{0}", change.verdict <= Verdict::regressed ? "**" : "",
                       verdict_name(change.verdict)),
           time(change.before),
@@ -150,7 +151,7 @@ std::string markdown_report(const std::vector<Group>& groups) {
   std::string text;
   for (const Group& group : groups) {
     const Board board = make_boards(group).front();
-    text += heading(group.subject()) + winners_table(group, board) +
+    text += heading(group.workload()) + winners_table(group, board) +
             advice_list(group, advise(group, board).overall) + provenance(group, board);
   }
   text.pop_back();
@@ -160,7 +161,7 @@ std::string markdown_report(const std::vector<Group>& groups) {
 std::string markdown_diff(const Diff& diff) {
   std::map<std::string, std::string> tables;
   for (const Change& change : diff.changes)
-    tables[heading(change.subject)] += table_row(change_cells(change));
+    tables[heading(change.workload)] += table_row(change_cells(change));
   std::string text = (diff.is_idle() ? "**The new book holds no new measurement to compare.** " : "") +
                      diff.summary() + '\n';
   for (const auto& [title, rows] : tables) {

@@ -67,10 +67,11 @@ void write_interval(Json& json, const Interval& time) {
   json.raw(format_time(time.low)).raw(format_time(time.high));
 }
 
-void write_key(Json& json, const Subject& subject) {
-  json.key("device").text(subject.device);
-  json.key("op").text(subject.op);
-  json.key("cache").text(subject.cache);
+void write_key(Json& json, const Workload& workload) {
+  json.key("device").text(workload.device);
+  json.key("op").text(workload.op);
+  json.key("cache").text(workload.cache);
+  if (workload.calls != 1) json.key("calls").text(std::to_string(workload.calls));
 }
 
 class GroupWriter {
@@ -83,11 +84,11 @@ class GroupWriter {
         failures_(sort_failures(group, room)) {}
 
   void write() {
-    const Subject& subject = group_.subject();
-    write_key(json_, subject);
-    json_.key("backend").text(subject.backend);
-    json_.key("dims").text(subject.dims);
-    json_.key("dynamic").integer(subject.dynamic);
+    const Workload& workload = group_.workload();
+    write_key(json_, workload);
+    json_.key("backend").text(workload.backend);
+    json_.key("dims").text(workload.dims);
+    json_.key("dynamic").integer(workload.dynamic);
     json_.key("families").array(group_.families, [&](const MeasuredFamily& family) {
       json_.object([&] { write_family(family); });
     });
@@ -125,9 +126,9 @@ class GroupWriter {
 
   void write_shape(const ShapeResults& shape) {
     const std::int64_t start = shape.results.empty() ? 0 : shape.results.front().seconds;
-    json_.key("name").text(shape.subject.shape);
-    json_.key("flops").integer(shape.subject.flops);
-    json_.key("bytes").integer(shape.subject.bytes);
+    json_.key("name").text(shape.workload.shape);
+    json_.key("flops").integer(shape.workload.flops);
+    json_.key("bytes").integer(shape.workload.bytes);
     json_.key("measurements").integer(shape.measurements);
     json_.key("start").integer(start);
     json_.key("rows").array(shape.results,
@@ -190,8 +191,8 @@ class GroupWriter {
 void write_winner(Json& json, const std::optional<Winner>& winner) {
   if (!winner) return json.null();
   json.object([&] {
-    json.key("family").text(winner->family);
-    json.key("params").text(winner->params);
+    json.key("family").text(winner->variant.family);
+    json.key("params").text(winner->variant.params);
     json.key("times").tuple([&] { write_interval(json, winner->time); });
     json.key("driver").text(winner->driver);
     json.key("compiler").text(winner->compiler);
@@ -201,9 +202,9 @@ void write_winner(Json& json, const std::optional<Winner>& winner) {
 }
 
 void write_change(Json& json, const Change& change) {
-  write_key(json, change.subject);
-  json.key("shape").text(change.subject.shape);
-  json.key("layout").text(change.layout);
+  write_key(json, change.workload);
+  json.key("shape").text(change.workload.shape);
+  json.key("layout").text(change.workload.layout);
   json.key("verdict").text(verdict_name(change.verdict));
   json.key("ratio").number(change.ratio().value_or(0));
   json.key("changesWinner").flag(change.changes_winner());

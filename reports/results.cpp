@@ -17,7 +17,7 @@ namespace {
 constexpr std::string_view kRowsOfKey =
     "SELECT family, params, role, created, id, build, status, message, time_us, low_us, high_us, "
     "ifnull(registers, -1), ifnull(shared_bytes, -1), ifnull(spill_bytes, -1), reproducible, identity, "
-    "final_id, driver, compiler, source_hash, origin FROM measurements "
+    "final_id, driver, compiler, source_hash, origin, stale FROM measurements "
     "WHERE rowid IN (SELECT rowid FROM measurements WHERE key_id = ?)";
 
 enum Column {
@@ -41,7 +41,8 @@ enum Column {
   kDriver,
   kCompiler,
   kSourceHash,
-  kOrigin
+  kOrigin,
+  kStale
 };
 
 template <class Enum, std::size_t kCount>
@@ -113,12 +114,12 @@ class GroupReader {
  public:
   explicit GroupReader(sql::Database& book)
       : rows_(book.prepare(kRowsOfKey)),
-        winner_(
-            book.prepare("SELECT measurement, provisional FROM shortlist WHERE key_id = ? AND rank = 0")) {}
+        winner_(book.prepare(
+            "SELECT measurement, provisional, stale FROM shortlist WHERE key_id = ? AND rank = 0")) {}
 
-  void read(const Key& key, bool with_candidates) {
-    if (group_.shapes.empty() || group_.shapes.back().subject.shape != key.subject.shape) {
-      group_.shapes.push_back({key.subject});
+  void read(const KeyRow& key, bool with_candidates) {
+    if (group_.shapes.empty() || group_.shapes.back().workload.shape != key.shape) {
+      group_.shapes.push_back({key});
     }
     const bool has_winner = winner_.with(key.id).next();
     std::deque<Row> rows;
@@ -131,6 +132,7 @@ class GroupReader {
         history.winner = &row;
         row.result.winner = true;
         row.result.provisional = winner_.integer(1) != 0;
+        row.result.stale = winner_.integer(2) != 0;
       }
       if (row.result.final_id != 0 && row.is_newer(history.newest_final)) history.newest_final = &row;
       if (row.is_newer(history.newest)) history.newest = &row;
@@ -149,9 +151,8 @@ class GroupReader {
     std::vector<Result>& results = group_.shapes.back().results;
     Row& newest = *history.newest;
     if (history.winner != nullptr) {
-      history.winner->result.stale = history.winner->build != newest.build;
       results.push_back(history.winner->result);
-      if (history.winner->result.stale) results.push_back(std::move(newest.result));
+      if (history.winner->build != newest.build) results.push_back(std::move(newest.result));
       return;
     }
     const bool use_final = newest.result.ok() && group_.family(newest.result).role != Role::candidate &&
@@ -172,6 +173,7 @@ class GroupReader {
              .seconds = rows_.integer(kCreated) / 1'000'000,
              .identity = digest(rows_.view(kIdentity)),
              .final_id = digest(rows_.view(kFinal)),
+             .stale = rows_.integer(kStale) != 0,
              .reproducible = rows_.integer(kReproducible) != 0,
              .message = rows_.text(kMessage)},
             rows_.integer(kCreated),
@@ -234,8 +236,6 @@ class GroupReader {
   std::vector<std::vector<Numbering>> values_;  // by family and axis
 };
 
-auto group_of(const Key& key) { return std::tuple(key.subject.device, key.subject.op, key.subject.cache); }
-
 }  // namespace
 
 std::string Group::variant_name(int variant) const {
@@ -250,11 +250,11 @@ std::string Group::variant_name(int variant) const {
 }
 
 std::vector<Group> read_groups(sql::Database& book, const Scope& scope) {
-  const auto subject_of = [](const Key& key) { return std::tuple(group_of(key), key.subject.shape); };
-  std::set<decltype(subject_of({}))> subjects;
-  for (const Key& key : select_keys(book, scope)) subjects.insert(subject_of(key));
-  std::vector<Key> keys = select_keys(book, {});
-  std::erase_if(keys, [&](const Key& key) { return !subjects.contains(subject_of(key)); });
+  const auto workload_of = [](const KeyRow& key) { return std::tuple(group_of(key), key.shape); };
+  std::set<decltype(workload_of({}))> workloads;
+  for (const KeyRow& key : select_keys(book, scope)) workloads.insert(workload_of(key));
+  std::vector<KeyRow> keys = select_keys(book, {});
+  std::erase_if(keys, [&](const KeyRow& key) { return !workloads.contains(workload_of(key)); });
 
   std::vector<Group> groups;
   for (auto key = keys.begin(); key != keys.end();) {

@@ -60,7 +60,7 @@ struct Result {
 /// newest if that is of another build. A baseline or floor has that of its newest final, if the build is the
 /// same.
 struct ShapeResults {
-  Subject subject;
+  Workload workload;
   std::vector<Result> results;
   std::int64_t measurements = 0;  // with those that newer ones replaced
 };
@@ -72,7 +72,7 @@ struct Group {
   std::vector<MeasuredVariant> variants;
   std::vector<Source> sources;
 
-  const Subject& subject() const { return shapes.front().subject; }
+  const Workload& workload() const { return shapes.front().workload; }
   const MeasuredFamily& family(const Result& result) const {
     return families[variants[result.variant].family];
   }

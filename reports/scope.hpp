@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "db/lookup/sqlite.hpp"
+#include "db/format/sqlite.hpp"
 #include "db/records.hpp"
 
 namespace tilebook::reports {
@@ -19,17 +19,20 @@ struct Scope {
   std::string cache;
 };
 
-struct Key {
+struct KeyRow : Workload {
   std::int64_t id = 0;
-  Subject subject;
-  std::string layout;
 };
+
+/// What the keys of one report section have in common: all but the shape and the layout.
+inline auto group_of(const Key& key) {
+  return std::tuple(key.device, key.op, key.cache, key.calls, key.traits, key.inputs);
+}
 
 /// What a filter that matches no key does.
 enum class IfNone { refuse, allow };
 
 /// The keys in scope, by device, op, cache mode, shape (in numeric order) and layout.
 /// A refusal says what the book has; an empty book refuses nothing.
-std::vector<Key> select_keys(sql::Database& book, const Scope& scope, IfNone if_none = IfNone::refuse);
+std::vector<KeyRow> select_keys(sql::Database& book, const Scope& scope, IfNone if_none = IfNone::refuse);
 
 }  // namespace tilebook::reports

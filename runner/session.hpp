@@ -25,7 +25,8 @@ class Session {
   std::span<const std::unique_ptr<Worker>> workers() const { return workers_; }
   Builder& builder() { return builder_; }
 
-  Subject subject(ShapeView shape) const;
+  /// Its layout is empty.
+  Workload workload(ShapeView shape);
 
   /// Throws unless the op takes the shape and the device has room to measure it.
   void check(ShapeView shape) const;
@@ -40,17 +41,33 @@ class Session {
 
   BuildPlan plan(const Variant& variant, ShapeView shape) { return builder_.plan(variant, target(), shape); }
 
-  /// A hash of all that shapes this variant's result: its program, its layout, the op's checks and the
-  /// method.
+  /// Builds these together. One that has failed to compile is not tried again.
+  std::vector<Built> build(const std::vector<BuildPlan>& plans);
+
+  /// A hash of all that shapes this variant's result: its program, its layout and the op's checks.
   std::string build_hash(const Variant& variant, const BuildPlan& plan, ShapeView shape);
+
+  /// The same for a binary from the book, whose source is gone.
+  std::string build_hash(const Finalist& stored, ShapeView shape);
+
+  /// Whether a result of that build need not be measured again: it is a time of this build, or a failure that
+  /// is the variant's own.
+  bool is_settled(const Measurement& result, const std::string& build) const;
 
   /// A measurement with all but its outcome.
   Measurement describe(const Variant& variant, const BuildPlan& plan, ShapeView shape);
 
+  /// Puts an outcome into a measurement, as a verdict of those checks unless the machine may be at fault.
+  void apply(const Outcome& outcome, Checks checks, Measurement& measurement) const;
+
   Trial trial(const Family& family, ProgramImage program);
+
+  /// Throws if it does not compile.
   const StoredProgram& packer(const Layout& layout);
 
  private:
+  std::int64_t definition(ShapeView shape);
+  std::string checks_hash(const std::string& layout, ShapeView shape);
   double bytes_needed(ShapeView shape) const;
   const Target& routine_target() const { return target().model ? host_ : target(); }
   const Target& target_of(const Family& reference) const {
@@ -64,11 +81,18 @@ class Session {
   std::vector<std::unique_ptr<Worker>> workers_;
   Builder builder_;
   std::map<std::string, StoredProgram> packers_;
-  std::map<std::string, std::string> check_hashes_;  // by layout, for checked_shape_
-  Shape checked_shape_;
+  std::map<std::string, Built> failed_builds_;  // by their plan's hash
+  std::map<std::string, std::string>
+      layout_hashes_;       // of the packer, and of the checks that no shape changes
+  std::string shape_hash_;  // of the other checks, for hashed_shape_
+  Shape hashed_shape_;
+  std::int64_t definition_ = 0;
 };
 
-/// Puts an outcome into a measurement.
-void apply(const Outcome& outcome, Measurement& measurement);
+/// As Session::apply, for launches that were given `timeout` seconds.
+void apply(const Outcome& outcome, Checks checks, double timeout, Measurement& measurement);
+
+/// A failure to compile, as an outcome.
+Outcome outcome_of(const Built& built);
 
 }  // namespace tilebook

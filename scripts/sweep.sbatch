@@ -16,5 +16,5 @@ fi
 folder=$1
 shift
 mkdir -p "$folder"
-# The tuner reads its shard from the array. It takes the shell's place, so that Slurm's SIGTERM makes it commit.
-exec "${TUNER:-build/bin/tuner}" sweep --db "$folder/shard-${SLURM_ARRAY_TASK_ID:-0}.db" "$@"
+# The tuner takes the shell's place, so that Slurm's SIGTERM makes it commit.
+exec "${TUNER:-build/bin/tuner}" sweep --shard slurm --db "$folder/shard-${SLURM_ARRAY_TASK_ID:-0}.db" "$@"

@@ -76,13 +76,15 @@ std::string json_array(const std::vector<JsonObject>& objects) {
   return "[" + text + "\n]\n";
 }
 
-JsonObject to_json(const Subject& subject, const Measurement& measurement) {
+JsonObject to_json(const Workload& workload, const Measurement& measurement) {
   JsonObject object;
-  object.text("op", subject.op)
-      .text("shape", subject.shape)
-      .text("device", subject.device)
+  object.text("op", workload.op)
+      .text("shape", workload.shape)
+      .text("device", workload.device)
       .text("layout", measurement.layout);
-  object.text("cache", subject.cache).text("family", measurement.family).params(measurement.params);
+  object.text("cache", workload.cache)
+      .text("family", measurement.variant.family)
+      .params(measurement.variant.params);
   object.text("status", status_name(measurement.status));
   return object.number("time_us", measurement.timing.samples.empty() ? NAN : measurement.timing.median);
 }

@@ -35,6 +35,6 @@ class JsonObject {
 std::string json_array(const std::vector<JsonObject>& objects);
 
 /// The key, the variant, its status and its time.
-JsonObject to_json(const Subject& subject, const Measurement& measurement);
+JsonObject to_json(const Workload& workload, const Measurement& measurement);
 
 }  // namespace tilebook

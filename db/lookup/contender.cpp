@@ -91,11 +91,20 @@ std::int64_t units_of(std::string_view device) {
   return std::max<std::int64_t>(parse_integer(count.substr(0, count.find(' '))).value_or(1), 1);
 }
 
-Contender::Contender(const Listing& listing, const Section& section, std::size_t index)
+Contender::Contender(const Listing& listing, const Section& section, std::size_t index, ShapeView pinned)
     : listing_(&listing), index_(index), dynamic_(section.dynamic), cpu_(section.backend == "cpu") {
+  if (pinned.empty()) guess_rules_.emplace_back(0);
+  for (std::size_t dim = 0; dim < pinned.size(); ++dim) {
+    if (pinned[dim] != 0) guess_rules_.push_back(Expr::apply(Op::equal, Expr::slot(dim), pinned[dim]));
+  }
   if (listing.program == nullptr) return;
   recipe_ = Recipe::parse(listing.program->recipe);
   if (recipe_.dims != section.dims) throw Error("a launch recipe has other dimensions than its op");
+  for (const Buffer& buffer : listing.coverage.large ? std::span<const Buffer>() : recipe_.buffers) {
+    Expr elements = 1;
+    for (const Expr& extent : buffer.shape) elements = Expr::apply(Op::multiply, elements, extent);
+    guess_rules_.push_back(Expr::apply(Op::less, elements, std::int64_t{1} << 31));
+  }
   const Step* step = main_step(recipe_);
   if (step == nullptr) return;
   Expr tiles = 1;
@@ -108,6 +117,8 @@ Contender::Contender(const Listing& listing, const Section& section, std::size_t
 
 bool Contender::takes(ShapeView shape) const noexcept {
   return recipe_.allows(shape) &&
+         std::ranges::all_of(guess_rules_,
+                             [&](const Expr& rule) { return rule.try_evaluate(shape).value_or(0) != 0; }) &&
          std::ranges::all_of(recipe_.buffers,
                              [&](const Buffer& buffer) { return can_hold(buffer, shape); }) &&
          std::ranges::all_of(recipe_.steps, [&](const Step& step) { return can_run(step, shape); });

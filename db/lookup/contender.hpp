@@ -10,7 +10,9 @@ namespace tilebook::detail {
 /// One build of a short-listed variant, and what its recipe says of shapes that it was never timed on.
 class Contender {
  public:
-  Contender(const Listing& listing, const Section& section, std::size_t index);
+  /// `pinned` has a size for each dimension that it is not to be guessed along, and 0 for the others. It is
+  /// empty if it is not to be guessed at all.
+  Contender(const Listing& listing, const Section& section, std::size_t index, ShapeView pinned);
 
   /// Its place among its table's contenders.
   std::size_t index() const noexcept { return index_; }
@@ -21,7 +23,11 @@ class Contender {
   /// It has no dimensions where the book has no program.
   const Recipe& recipe() const noexcept { return recipe_; }
 
-  /// Whether its requirements hold, and every size, grid and argument fits its type.
+  /// What a guess must meet beyond the recipe's requirements, so that it goes only where it was tried.
+  const std::vector<Expr>& guess_rules() const noexcept { return guess_rules_; }
+
+  /// Whether it may be guessed there: those rules and its requirements hold, and every size, grid and
+  /// argument fits its type.
   bool takes(ShapeView shape) const noexcept;
 
   /// A figure that its time grows in step with: the shape's volume, with the dynamic dimension rounded up
@@ -32,6 +38,7 @@ class Contender {
   const Listing* listing_;
   std::size_t index_;
   Recipe recipe_;
+  std::vector<Expr> guess_rules_;
   std::size_t dynamic_;
   bool cpu_;
   double units_ = 1;           // the multiprocessors or threads that a wave fills

@@ -4,6 +4,7 @@
 #include <set>
 #include <tilebook/lookup.hpp>
 
+#include "db/format/key.hpp"
 #include "db/lookup/table_data.hpp"
 #include "variants/core/text.hpp"
 
@@ -36,13 +37,17 @@ const Listing* winner_of(const std::vector<Listing>& list, const TableOptions& o
   return winner == list.end() ? nullptr : &*winner;
 }
 
-// By the shapes that each covers, then by the geometric mean over those that both do, then by name.
+// By the shapes that each covers, imported ones last, then by the geometric mean over those that both do,
+// then by name. Times of different numbers of calls are not compared: the least known number comes first.
 bool serves_better(const Section& a, const Section& b, const TableOptions& options) {
-  const auto covered = [&](const Section& section) {
-    return std::ranges::count_if(section.lists,
-                                 [&](const auto& key) { return winner_of(key.second, options) != nullptr; });
+  const auto merit = [&](const Section& section) {
+    std::array<std::int64_t, 4> counts{0, 0, section.calls != Key::kUnknownCalls ? 1 : 0, -section.calls};
+    for (const auto& [shape, list] : section.lists) {
+      if (const Listing* winner = winner_of(list, options)) ++counts[winner->is_foreign() ? 1 : 0];
+    }
+    return counts;
   };
-  if (const auto lead = covered(a) - covered(b); lead != 0) return lead > 0;
+  if (const auto order = merit(a) <=> merit(b); std::is_neq(order)) return std::is_gt(order);
   double log_ratio = 0;
   for (const auto& [shape, list] : a.lists) {
     const auto other = b.lists.find(shape);
@@ -65,10 +70,11 @@ std::string_view text_param(std::string_view params, std::string_view axis) noex
 
 }  // namespace
 
-const std::string& Choice::family() const noexcept { return entry_->listing->family; }
-const std::string& Choice::params() const noexcept { return entry_->listing->params; }
+const std::string& Choice::family() const noexcept { return entry_->listing->variant.family; }
+const std::string& Choice::params() const noexcept { return entry_->listing->variant.params; }
 const std::string& Choice::origin() const noexcept { return entry_->listing->origin; }
 bool Choice::provisional() const noexcept { return entry_->listing->provisional; }
+bool Choice::stale() const noexcept { return entry_->listing->stale; }
 bool Choice::reproducible() const noexcept { return entry_->listing->reproducible; }
 
 std::string_view Choice::param_text(std::string_view axis) const noexcept {
@@ -137,6 +143,11 @@ Table Book::table(std::string_view op, std::string_view device, const TableOptio
     narrow(" or another ", &Section::arch, options.fallback_arch);
   }
   narrow(" with the cache mode ", &Section::cache, options.cache);
+  std::erase_if(left, [&](const Section* section) {
+    return options.calls != 0 && section->calls != options.calls && section->calls != Key::kUnknownCalls;
+  });
+  if (left.empty())
+    throw NotInBook(path() + " has no winners" + asked + " and " + std::to_string(options.calls) + " calls");
   if (!options.layout.empty()) narrow(" in the layout ", &Section::layout, options.layout);
   const Section* section = *std::ranges::min_element(
       left, [&](const Section* a, const Section* b) { return serves_better(*a, *b, options); });

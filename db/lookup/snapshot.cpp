@@ -1,9 +1,12 @@
 #include "db/lookup/snapshot.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <tilebook/error.hpp>
 
-#include "db/lookup/book_file.hpp"
+#include "db/format/book_file.hpp"
+#include "db/format/key.hpp"
+#include "variants/core/recipe.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook::detail {
@@ -13,28 +16,42 @@ class SnapshotReader {
  public:
   SnapshotReader(sql::Database& book, Snapshot& snapshot)
       : snapshot_(snapshot),
-        keys_(book.prepare("SELECT op, device, cache, layout, dims, backend, arch, dynamic, shape, id "
-                           "FROM keys ORDER BY updated DESC, id")),
-        lists_(book.prepare("SELECT family, params, origin, time_us, reproducible, provisional, program, "
-                            "packer FROM shortlist WHERE key_id = ? ORDER BY rank")),
+        // What a sweep noted of an op comes before what an import made up.
+        keys_(book.prepare(
+            "SELECT op, device, cache, layout, calls, ifnull(d.dims, k.dims), backend, arch, "
+            "ifnull(d.dynamic, "
+            "k.dynamic), shape, id, k.dims FROM keys k LEFT JOIN definitions d USING (op, device) "
+            "WHERE traits = '' AND inputs = '' ORDER BY backend = '', k.updated DESC, id")),
+        lists_(
+            book.prepare("SELECT family, params, origin, time_us, reproducible, provisional, stale, program, "
+                         "packer, fingerprint, any_size, varied, broken, large, source FROM shortlist "
+                         "WHERE key_id = ? ORDER BY rank")),
         programs_(book.prepare("SELECT recipe, needs, prelude, options, binary, host_binary, source FROM "
                                "programs WHERE hash = ?")),
-        blobs_(book.prepare("SELECT bytes FROM blobs WHERE hash = ?")) {}
+        blobs_(book.prepare("SELECT bytes FROM blobs WHERE hash = ?")) {
+    for (sql::Statement row = book.query("SELECT op, fingerprint, shape FROM withdrawals CROSS JOIN keys "
+                                         "ON id = key_id WHERE everywhere");
+         row.next();) {
+      failures_[{row.text(0), row.integer(1)}].push_back(read_shape(row.view(2)));
+    }
+  }
 
   void read() {
     while (keys_.next()) {
-      std::vector<Listing> list = read_list(keys_.integer(9));
+      std::vector<Listing> list = read_list(keys_.integer(10));
       if (list.empty()) continue;
       Section& section = section_of_key();
-      // An op whose dimensions were changed: its newest keys come first, and only their like can answer.
-      if (join(section.dims, ",") != keys_.view(4)) continue;
-      Shape shape;
-      for (const std::string_view size : split(keys_.view(8), 'x')) {
-        check(shape.emplace_back(parse_integer(size).value_or(0)) > 0, "a shape is not one");
-      }
-      check(shape.size() == section.dims.size(), "a shape does not match its op");
+      Shape shape = read_shape(keys_.view(9));
+      check(shape.size() == split(keys_.view(11), ',').size(), "a shape does not match its op");
+      // These are from before the op's dimensions were changed, or from another tuner's op of the same name.
+      const ProgramRow* program = list.front().program;
+      if (shape.size() != section.dims.size() ||
+          (program != nullptr && keys_.view(11) != join(section.dims, ",") &&
+           Recipe::parse(program->recipe).dims != section.dims))
+        continue;
       section.lists.emplace(std::move(shape), std::move(list));
     }
+    share_unknown_calls();
   }
 
  private:
@@ -42,33 +59,73 @@ class SnapshotReader {
     if (!sound) throw Error(snapshot_.path + " is damaged: " + fault);
   }
 
+  Shape read_shape(std::string_view text) const {
+    Shape shape;
+    for (const std::string_view size : split(text, 'x'))
+      check(shape.emplace_back(parse_integer(size).value_or(0)) > 0, "a shape is not one");
+    return shape;
+  }
+
   Section& section_of_key() {
     std::string name;
-    for (int column = 0; column < 4; ++column) (name += keys_.view(column)) += '\0';
+    for (int column = 0; column < 5; ++column) (name += keys_.view(column)) += '\0';
     const auto [place, added] = sections_.try_emplace(name, snapshot_.sections.size());
     if (!added) return snapshot_.sections[place->second];
-    const std::vector<std::string_view> dims = split(keys_.view(4), ',');
-    const auto dynamic = static_cast<std::size_t>(keys_.integer(7));
+    const std::vector<std::string_view> dims = split(keys_.view(5), ',');
+    const auto dynamic = static_cast<std::size_t>(keys_.integer(8));
     check(dynamic < dims.size() && dims.size() <= kMaxDims, "an op's dimensions make no sense");
     return snapshot_.sections.emplace_back(Section{keys_.text(0),
                                                    keys_.text(1),
                                                    keys_.text(2),
                                                    keys_.text(3),
-                                                   keys_.text(5),
                                                    keys_.text(6),
+                                                   keys_.text(7),
                                                    {dims.begin(), dims.end()},
-                                                   dynamic});
+                                                   dynamic,
+                                                   keys_.integer(4)});
+  }
+
+  // Flushed times from format 1 serve every number of calls, until their shape is swept with it.
+  void share_unknown_calls() {
+    for (const Section& old : snapshot_.sections) {
+      if (old.calls != Key::kUnknownCalls) continue;
+      for (Section& section : snapshot_.sections) {
+        if (&section != &old &&
+            std::tie(section.op, section.device, section.cache, section.layout, section.dims) ==
+                std::tie(old.op, old.device, old.cache, old.layout, old.dims))
+          section.lists.insert(old.lists.begin(), old.lists.end());
+      }
+    }
   }
 
   std::vector<Listing> read_list(std::int64_t key) {
     std::vector<Listing> list;
-    for (lists_.with(key); lists_.next();) {
-      const double time_us = lists_.real(3);
+    for (sql::Statement& row = lists_.with(key); row.next();) {
+      const double time_us = row.real(3);
       check(std::isfinite(time_us) && time_us >= 0, "a time is not one");
-      list.push_back({lists_.text(0), lists_.text(1), lists_.text(2), time_us, lists_.integer(4) != 0,
-                      lists_.integer(5) != 0, program(lists_.view(6)), program(lists_.view(7))});
+      const ProgramRow* built = program(row.view(7));
+      list.push_back({{row.text(0), row.text(1)},
+                      row.text(2),
+                      time_us,
+                      row.integer(4) != 0,
+                      row.integer(5) != 0,
+                      row.integer(6) != 0,
+                      built,
+                      program(row.view(8)),
+                      row.integer(9),
+                      {row.integer(10) != 0, row.integer(11), row.integer(12), row.integer(13) != 0},
+                      has_failed(built, row.integer(9)) || has_failed(built, row.integer(14))});
     }
     return list;
+  }
+
+  // Format 1 knows a failure by its source, but a program that does not allow the shape was not the one.
+  bool has_failed(const ProgramRow* program, std::int64_t fingerprint) const {
+    const auto found = failures_.find({keys_.text(0), fingerprint});
+    if (found == failures_.end()) return false;
+    if (program == nullptr) return true;
+    const Recipe recipe = Recipe::parse(program->recipe);
+    return std::ranges::any_of(found->second, [&](const Shape& shape) { return recipe.allows(shape); });
   }
 
   const ProgramRow* program(std::string_view hash) {
@@ -92,6 +149,7 @@ class SnapshotReader {
   Snapshot& snapshot_;
   sql::Statement keys_, lists_, programs_, blobs_;
   std::map<std::string, std::size_t> sections_;
+  std::map<std::pair<std::string, std::int64_t>, std::vector<Shape>> failures_;  // by op and fingerprint
 };
 
 }  // namespace
@@ -99,8 +157,7 @@ class SnapshotReader {
 std::shared_ptr<const Snapshot> read_snapshot(const std::string& path) {
   auto snapshot = std::make_shared<Snapshot>();
   snapshot->path = path;
-  sql::Database book = open_book(path, false);
-  book.execute("PRAGMA cell_size_check = ON");
+  sql::Database book = open_book(path);
   const sql::Transaction one_state(book, sql::Transaction::Kind::read);
   SnapshotReader(book, *snapshot).read();
   return snapshot;

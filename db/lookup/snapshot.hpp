@@ -7,7 +7,9 @@
 #include <tilebook/lookup.hpp>
 #include <vector>
 
+#include "db/format/verdict.hpp"
 #include "variants/core/shape.hpp"
+#include "variants/core/variant_name.hpp"
 
 namespace tilebook::detail {
 
@@ -25,18 +27,23 @@ struct ProgramRow {
 
 /// A row of `shortlist`.
 struct Listing {
-  std::string family;
-  std::string params;
+  VariantName variant;
   std::string origin;
   double time_us = 0;
   bool reproducible = false;
   bool provisional = false;
+  bool stale = false;
   const ProgramRow* program = nullptr;  // null where the book has no binary
   const ProgramRow* packer = nullptr;   // null for the plain layout too
+  std::int64_t fingerprint = 0;
+  Coverage coverage;
+  bool failed_elsewhere = false;  // at some shape, so it serves only where it was tuned
+
+  bool is_foreign() const { return origin == "imported" || origin == "replayed"; }
 
   bool meets(const TableOptions& options) const {
-    const bool launches = program != nullptr && origin != "imported" && origin != "replayed";
-    return (reproducible || !options.reproducible) && (launches || !options.launchable);
+    return (reproducible || !options.reproducible) &&
+           ((program != nullptr && !is_foreign()) || !options.launchable);
   }
 };
 
@@ -50,6 +57,7 @@ struct Section {
   std::string arch;
   std::vector<std::string> dims;
   std::size_t dynamic = 0;
+  std::int64_t calls = 1;
   std::map<Shape, std::vector<Listing>> lists;  // each from its winner down
 };
 

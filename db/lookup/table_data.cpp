@@ -12,8 +12,16 @@ namespace {
 constexpr std::uint64_t kNoGuess = ~std::uint64_t{0};
 
 std::string identity_of(const Listing& listing) {
-  return listing.family + ':' + listing.params + '@' +
-         (listing.program != nullptr ? listing.program->hash : "");
+  return listing.variant.text() + '@' + (listing.program != nullptr ? listing.program->hash : "");
+}
+
+// See Contender's constructor. `broken` is what the same program failed along in any of the table's finals.
+Shape pinned_sizes(const Listing& listing, std::int64_t broken, Shape shape) {
+  if (listing.failed_elsewhere) return {};
+  for (std::size_t dim = 0; dim < shape.size(); ++dim) {
+    if (((listing.coverage.varied & ~broken) >> dim & 1) != 0) shape[dim] = 0;
+  }
+  return shape;
 }
 
 Shape series_order(Shape shape, std::size_t dynamic) {
@@ -56,26 +64,32 @@ TableData::TableData(std::shared_ptr<const Snapshot> snapshot, const Section& se
 void TableData::read_lists(const TableOptions& options) {
   std::map<Shape, const std::pair<const Shape, std::vector<Listing>>*> ordered;
   std::set<std::string> barred;  // a variant that differed between launches on any shape is trusted on none
+  std::map<std::int64_t, std::int64_t> broken;  // by fingerprint
   std::size_t rows = 0;
   for (const auto& key : section_.lists) {
     ordered.emplace(series_order(key.first, section_.dynamic), &key);
     rows += key.second.size();
     for (const Listing& listing : key.second) {
       if (options.reproducible && !listing.reproducible) barred.insert(identity_of(listing));
+      broken[listing.fingerprint] |= listing.coverage.broken;
     }
   }
 
   // These two never grow past this, so views of them stay valid.
   entries_.reserve(rows);
   sizes_.reserve(ordered.size() * rank_);
-  std::map<std::string, const Contender*> known;
+  std::map<std::tuple<std::string, Shape, bool>, const Contender*> known;
   for (const auto& [order, key] : ordered) {
     const std::size_t first = entries_.size();
     for (const Listing& listing : key->second) {
       const std::string identity = identity_of(listing);
-      if (!listing.meets(options) || barred.contains(identity)) continue;
-      const Contender*& contender = known[identity];
-      if (contender == nullptr) contender = &contenders_.emplace_back(listing, section_, contenders_.size());
+      // On another device even the tuned shape is a guess.
+      if (!listing.meets(options) || barred.contains(identity) || (listing.failed_elsewhere && !own_device_))
+        continue;
+      const Shape pinned = pinned_sizes(listing, broken[listing.fingerprint], key->first);
+      const Contender*& contender = known[{identity, pinned, listing.coverage.large}];
+      if (contender == nullptr)
+        contender = &contenders_.emplace_back(listing, section_, contenders_.size(), pinned);
       entries_.push_back({&listing, contender});
     }
     if (entries_.size() == first) continue;

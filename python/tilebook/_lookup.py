@@ -44,12 +44,13 @@ class Options:
     reproducible: bool = False  # only variants whose launches agree bit for bit
     exact_only: bool = False  # no answer for a shape that was not tuned
     fallback_arch: str | None = None  # if the book lacks the device, take one of this architecture
+    calls: int | None = None  # timed after each flush; by default the number that covers most shapes
 
 
 def native_options(options: Options | None) -> native.COptions:
     given = options or Options()
     texts = map(encode, (given.layout or "", given.cache, given.fallback_arch or ""))
-    return native.COptions(*texts, given.reproducible, given.exact_only)
+    return native.COptions(*texts, given.reproducible, given.exact_only, given.calls or 0)
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Choice:
     provisional: bool
     reproducible: bool
     origin: str
+    stale: bool  # the time is that of an earlier build
 
 
 class Table:
@@ -92,6 +94,7 @@ class Table:
             found.time_us,
             *flags,
             decode(found.origin),
+            bool(found.stale),
         )
 
 

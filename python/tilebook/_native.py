@@ -37,7 +37,11 @@ class Sized(ctypes.Structure):
 
 
 class COptions(Sized):
-    _fields_ = _fields(c_char_p, "layout cache fallback_arch") + _fields(c_int32, "reproducible exact_only")
+    _fields_ = (
+        _fields(c_char_p, "layout cache fallback_arch")
+        + _fields(c_int32, "reproducible exact_only")
+        + _fields(c_int64, "calls")
+    )
 
 
 class CDevice(Sized):
@@ -56,7 +60,7 @@ class CChoice(Sized):
     _fields_ = (
         _fields(c_char_p, "family params origin")
         + _fields(c_double, "time_us")
-        + _fields(c_int32, "exact provisional reproducible")
+        + _fields(c_int32, "exact provisional reproducible stale")
     )
 
 

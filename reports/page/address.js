@@ -6,7 +6,8 @@ function href(fields) {
   return `#${new URLSearchParams(Object.entries(fields).filter(([, value]) => value !== undefined && value !== ""))}`;
 }
 
-const groupAddress = ({ op, device, cache }) => ({ op, device, cache });
+const groupAddress = ({ op, device, cache, calls }) => ({ op, device, cache, calls });
+const cacheText = ({ cache, calls }) => (calls > 1 ? `${cache}, ${calls} calls` : cache);
 const shapeAddress = (shape) => ({ view: "shape", ...groupAddress(shape.group), shape: shape.name });
 const shapeLink = (shape) => el("a", { href: href(shapeAddress(shape)) }, shape.name);
 

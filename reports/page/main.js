@@ -31,9 +31,9 @@ function content(view, address) {
   return group ? VIEWS.get(view).draw({ ...address, view }, group) : notInReport();
 }
 
-function drawNavigation(view, { op, device, cache, shape, layout }) {
-  const place =
-    report.groups?.length && chosenGroup({ op, device, cache }) ? { op, device, cache, shape, layout } : {};
+function drawNavigation(view, address) {
+  const { shape, layout } = address;
+  const place = report.groups?.length && chosenGroup(address) ? { ...groupAddress(address), shape, layout } : {};
   const link = ([name, { title }]) =>
     el("a", { href: href({ view: name, ...place }), "aria-current": name === view && "page" }, title);
   fill(document.getElementById("views"), report.groups?.length > 0 && [...VIEWS].map(link));

@@ -9,7 +9,7 @@ function overviewView(address) {
     el(
       "a",
       { href: href({ view: "overview", ...groupAddress(group) }) },
-      `${group.op} on ${group.device}, ${group.cache}`,
+      `${group.op} on ${group.device}, ${cacheText(group)}`,
     );
   const others = report.groups.filter((group) => !groups.includes(group));
   return [

@@ -36,15 +36,15 @@ function groupHeading(group, subject = group.op) {
     null,
     subject,
     " ",
-    el("small", null, subject === group.op ? "" : `${group.op} `, `on ${group.device}, ${group.cache} cache`),
+    el("small", null, subject === group.op ? "" : `${group.op} `, `on ${group.device}, ${group.cache} cache${group.calls > 1 ? `, ${group.calls} calls` : ""}`),
   );
 }
 
 function groupMenu(group, address) {
   if (report.groups.length < 2) return null;
-  const choices = report.groups.map(({ op, device, cache }, index) => [
+  const choices = report.groups.map((each, index) => [
     index,
-    `${op} on ${device}, ${cache}`,
+    `${each.op} on ${each.device}, ${cacheText(each)}`,
   ]);
   return menu("Op and device", "group", choices, report.groups.indexOf(group), (index) => {
     location.hash = href({ view: address.view, ...groupAddress(report.groups[index]) });
@@ -115,7 +115,7 @@ const shellWord = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.rep
 /** Measures a result again. A sweep cannot select one baseline or floor, but a recheck times those that stand. */
 function repeatCommand(result) {
   const { shape, family } = result;
-  const { op, backend, cache } = shape.group;
+  const { op, backend, cache, calls } = shape.group;
   const literal = (value) => BOOLEANS.get(value) ?? (/^-?\d+$/.test(value) ? value : `"${value}"`);
   const where = family.axes
     .map(({ name }, axis) => `${name} == ${literal(result.value(axis))}`)
@@ -138,6 +138,7 @@ function repeatCommand(result) {
     device,
     "--cache",
     cache,
+    ...(calls > 1 ? ["--calls", calls] : []),
     ...selection,
   ];
   return words.map(shellWord).join(" ");
@@ -185,7 +186,7 @@ function resultDetails(result) {
       ["Driver", source.driver],
       ["Compiler", source.compiler],
       ["Source hash", source.hash && code(source.hash)],
-      ["Cache", shape.group.cache],
+      ["Cache", cacheText(shape.group)],
       ["Date", formatDate(result.seconds)],
       ["Origin", source.origin],
       ["Timed in", result.ok && (result.has(FINAL) ? "a final, interleaved" : "screening")],

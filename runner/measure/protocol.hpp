@@ -6,27 +6,10 @@
 
 #include "db/records.hpp"
 #include "runner/launch/device.hpp"
+#include "runner/measure/fixture.hpp"
 #include "runner/process/wire.hpp"
 
 namespace tilebook {
-
-/// An op, compiled: all that makes inputs and tells right from wrong. Books keep these for rechecks, so any
-/// change to the members needs a new `version`, and a reader for the old one.
-struct Fixture {
-  struct Inputs {
-    std::string name;
-    ProgramImage maker;
-  };
-
-  std::int32_t version = 1;
-  Recipe tensors;  // the op's dimensions, requirements and tensors
-  std::vector<Fill> fills;
-  std::vector<Inputs> inputs;
-  ProgramImage reference;
-  std::uint8_t reference_on_cpu = 0;
-  ProgramImage support;
-  std::vector<std::string> files;  // for each tensor, the .npy file with its data, if it has one
-};
 
 struct Method {
   std::string cache = "cold";  // or warm, flush
@@ -40,7 +23,8 @@ struct Problem {
   Shape shape;
   Method method;
   std::vector<std::string>
-      given;  // if not empty, each tensor's bytes, in place of input sets and a reference
+      given;            // if not empty, each tensor's bytes, in place of input sets and a reference
+  Tolerance tolerance;  // the op's, which must be able to tell the right answer from zeros
 };
 
 /// One variant to try.
@@ -51,6 +35,8 @@ struct Trial {
   Tolerance tolerance;
   bool verified = true;    // false for a floor
   double expected_us = 0;  // an earlier time, if there is one
+  bool thorough = false;   // see `verify`
+  bool proven = false;     // it has passed before, so a short timeout says nothing of it
 };
 
 struct Outcome {
@@ -58,25 +44,34 @@ struct Outcome {
   std::string message;
   std::vector<float> samples;
   bool reproducible = false;
-  bool tainted = false;  // the worker can no longer be trusted
+  bool tainted = false;    // the worker can no longer be trusted
+  bool transient = false;  // the failure may be the machine's, and so is no verdict
   Resources resources;
   DeviceHealth health;
   std::vector<std::string> tensors;  // after a run on given tensors: each result's bytes
 };
 
+/// What a request for times may go by, to save some.
+struct Pace {
+  double best_us = 0;    // the time to beat, if there is one: a clear loser gets only a few samples
+  double seconds = 1e9;  // that the request should take at most; a few samples are taken whatever it says
+};
+
 enum class Request { list, open, prepare, verify, screen, final };
 
 TILEBOOK_WIRE(Fixture::Inputs, it.name, it.maker)
-TILEBOOK_WIRE(Fixture, it.version, it.tensors, it.fills, it.inputs, it.reference, it.reference_on_cpu,
-              it.support, it.files)
+TILEBOOK_WIRE(Fixture, it.tensors, it.fills, it.inputs, it.reference, it.reference_on_cpu, it.support,
+              it.support_version, it.files)
 TILEBOOK_WIRE(Method, it.cache, it.calls, it.timeout, it.seed)
-TILEBOOK_WIRE(Problem, it.fixture, it.shape, it.method, it.given)
 TILEBOOK_WIRE(Tolerance, it.rtol, it.atol)
-TILEBOOK_WIRE(Trial, it.program, it.layout, it.packer, it.tolerance, it.verified, it.expected_us)
+TILEBOOK_WIRE(Problem, it.fixture, it.shape, it.method, it.given, it.tolerance)
+TILEBOOK_WIRE(Trial, it.program, it.layout, it.packer, it.tolerance, it.verified, it.expected_us, it.thorough,
+              it.proven)
+TILEBOOK_WIRE(Pace, it.best_us, it.seconds)
 TILEBOOK_WIRE(Resources, it.registers, it.shared_bytes, it.spill_bytes)
 TILEBOOK_WIRE(DeviceHealth, it.throttling, it.other_processes, it.clock_mhz)
-TILEBOOK_WIRE(Outcome, it.status, it.message, it.samples, it.reproducible, it.tainted, it.resources,
-              it.health, it.tensors)
+TILEBOOK_WIRE(Outcome, it.status, it.message, it.samples, it.reproducible, it.tainted, it.transient,
+              it.resources, it.health, it.tensors)
 TILEBOOK_WIRE(Target, it.backend, it.arch, it.model, it.limits)
 TILEBOOK_WIRE(DeviceInfo, it.id, it.name, it.driver, it.target, it.memory)
 TILEBOOK_WIRE(DeviceList, it.devices, it.notes)

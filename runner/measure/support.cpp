@@ -1,6 +1,7 @@
 #include "runner/measure/support.hpp"
 
 #include <bit>
+#include <tilebook/error.hpp>
 #include <utility>
 
 #include "variants/registry.hpp"
@@ -30,13 +31,20 @@ Routine Support::routine() {
   return {builtin_kernels() / "include/tilebook/support.hpp", recipe};
 }
 
-Support::Support(Device& device, const ProgramImage& image)
-    : device_(device), program_(device, image), reports_(device, (kReports + 1) * sizeof(Report)) {
+Support::Support(Device& device, const ProgramImage& image, int version)
+    : device_(device),
+      program_(device, image),
+      reports_(device, (kReports + 1) * sizeof(Report)),
+      version_(version) {
   device_.fill(reports_.data(), 0, reports_.size(), device_.stream());
 }
 
 void Support::run(Task task, std::size_t count, DType type, std::array<std::int64_t, 3> more, std::byte* x,
                   std::byte* y) {
+  constexpr int kFirstVersion[] = {1, 1, 1, 1, 1, 1, 1};  // by task
+  static_assert(std::size(kFirstVersion) == static_cast<int>(Task::decode) + 1);
+  if (version_ < kFirstVersion[static_cast<int>(task)])
+    throw Error("the book's checks are older than this Tilebook's; sweep the shape from source");
   const bool check = task != Task::fill && task != Task::read && task != Task::decode;
   const std::array<std::int64_t, 6> scalars = {static_cast<int>(task),
                                                static_cast<std::int64_t>(count),
@@ -44,8 +52,9 @@ void Support::run(Task task, std::size_t count, DType type, std::array<std::int6
                                                more[0],
                                                more[1],
                                                more[2]};
-  const std::array<void*, 3> buffers = {x, y,
-                                        reports_.data() + (check ? queued_++ : kReports) * sizeof(Report)};
+  const std::array<void*, 3> buffers = {
+      x, y, reports_.data() + (check ? queued_.size() : kReports) * sizeof(Report)};
+  if (check) queued_.push_back({false, 1, 0});
   program_.launch(scalars, buffers, device_.stream());
 }
 
@@ -66,12 +75,17 @@ void Support::compare(const Region& got, const Region& want, DType type, Toleran
 }
 
 void Support::differ(const Region& a, const Region& b) {
-  run(Task::differ, a.size() / kChunk, DType::u8, {}, a.start, b.start);
+  const std::size_t whole = a.bytes / kChunk * kChunk;
+  run(Task::differ, whole / kChunk, DType::u8, {}, a.data(), b.data());
+  queued_.back().unit = kChunk;
+  if (whole == a.bytes) return;
+  run(Task::compare, a.bytes - whole, DType::u8, {}, a.data() + whole, b.data() + whole);
+  queued_.back() = {true, 1, whole};
 }
 
-void Support::guards(const Region& region) {
+void Support::guards(const Region& region, std::uint8_t pattern) {
   run(Task::guard, region.size() - region.bytes, DType::u8,
-      {Region::kPattern, Region::kGuard, static_cast<std::int64_t>(region.bytes)}, region.start, nullptr);
+      {pattern, Region::kGuard, static_cast<std::int64_t>(region.bytes)}, region.start, nullptr);
 }
 
 void Support::checksum(const Region& region) {
@@ -79,11 +93,17 @@ void Support::checksum(const Region& region) {
 }
 
 std::vector<Support::Report> Support::collect() {
-  std::vector<Report> reports(std::exchange(queued_, 0));
-  if (reports.empty()) return reports;
-  device_.download(reports.data(), reports_.data(), reports.size() * sizeof(Report));
-  device_.fill(reports_.data(), 0, reports.size() * sizeof(Report), device_.stream());
-  for (Report& report : reports) report.first = ~report.first;
+  const std::vector<Queued> queued = std::exchange(queued_, {});
+  std::vector<Report> parts(queued.size());
+  if (parts.empty()) return parts;
+  device_.download(parts.data(), reports_.data(), parts.size() * sizeof(Report));
+  device_.fill(reports_.data(), 0, parts.size() * sizeof(Report), device_.stream());
+  std::vector<Report> reports;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    if (!queued[i].continues) reports.emplace_back();
+    if (reports.back().count == 0)
+      reports.back() = {parts[i].count, ~parts[i].first * queued[i].unit + queued[i].offset};
+  }
   return reports;
 }
 

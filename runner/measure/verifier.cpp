@@ -11,9 +11,21 @@ namespace {
 
 using Use = Buffer::Use;
 
+// The byte that fills a buffer's guards, and its inside if the kernel is to write that. Any one value is
+// neutral to some operation, as NaN is to a maximum, so launches take turns: NaN or -1, a huge value, and the
+// least.
+std::uint8_t poison(DType type, std::size_t turn) {
+  constexpr std::uint8_t kFloat[] = {0xFF, 0x7B, 0xFB};
+  constexpr std::uint8_t kSigned[] = {0xFF, 0x7F, 0x80};
+  constexpr std::uint8_t kUnsigned[] = {0xFF, 0x7F, 0x00};
+  if (dtype_name(type).starts_with('i')) return kSigned[turn % 3];
+  return (is_integer(type) || type == DType::e8m0 ? kUnsigned : kFloat)[turn % 3];
+}
+
+// Launches of one variant in one set of buffers.
 class Verifier {
  public:
-  Verifier(Workbench& bench, const Program& program, const Trial& trial)
+  Verifier(Workbench& bench, const Program& program, const Trial& trial, std::size_t skew)
       : bench_(bench),
         device_(bench.device()),
         support_(bench.support()),
@@ -21,54 +33,58 @@ class Verifier {
         trial_(trial),
         buffers_(program.recipe().buffers),
         shape_(bench.problem().shape),
-        regions_(bench.working_set(program.recipe(), trial.layout)) {}
+        regions_(bench.working_set(program.recipe(), trial.layout, skew)),
+        guards_(regions_.size()) {}
 
   // With no poison, a workspace holds what the last launch left: a kernel must not take that for its own
   // work.
-  void launch(const Workbench::Case& inputs, std::uint8_t poison, bool poison_workspaces) {
+  void set_up(const Workbench::Case& inputs, std::size_t turn, bool poison_workspaces) {
+    std::vector<std::span<std::byte>> allowed;
     for (std::size_t i = 0; i < buffers_.size(); ++i) {
       const Region& region = regions_[i];
-      if (buffers_[i].is_read()) {
-        device_.copy(region.start, original(inputs, i).start, region.size(), device_.stream());
-      } else if (region.bytes > 0 && (poison_workspaces || buffers_[i].use != Use::workspace)) {
-        device_.fill(region.data(), poison, region.bytes, device_.stream());
-      }
+      allowed.emplace_back(region.data(), region.bytes);
+      if (buffers_[i].use == Use::workspace && !poison_workspaces) continue;
+      guards_[i] = poison(buffers_[i].dtype, turn);
+      buffers_[i].is_read() ? bench_.copy_with_guards(region, original(inputs, i), guards_[i])
+                            : device_.fill(region.start, guards_[i], region.size(), device_.stream());
     }
-    std::vector<std::span<std::byte>> allowed;
-    allowed.reserve(regions_.size());
-    for (const Region& region : regions_) allowed.emplace_back(region.data(), region.bytes);
-    device_.begin_check(allowed, (bench_.problem().method.seed << 8) + launches_++);
-    program_.launch(shape_, pointers_to(regions_), device_.stream());
+    device_.begin_check(allowed, (bench_.problem().method.seed << 8) + turn);
   }
 
-  // What is wrong after that launch; empty if nothing.
+  void launch(Stream stream) const { program_.launch(shape_, pointers_to(regions_), stream); }
+
+  // What is wrong after a launch; empty if nothing.
   std::string inspect(const Workbench::Case& inputs, Outcome& outcome) {
-    std::vector<std::size_t> compared;
+    std::vector<std::function<std::string(const Support::Report&)>> explanations;
     for (std::size_t i = 0; i < buffers_.size(); ++i) {
-      buffers_[i].use == Use::input ? support_.differ(regions_[i], original(inputs, i))
-                                    : support_.guards(regions_[i]);
-      if (trial_.verified && inputs.expected.contains(buffers_[i].name)) compared.push_back(i);
+      support_.guards(regions_[i], guards_[i]);
+      explanations.emplace_back([this, i](const auto& report) { return trespass(i, report.first); });
+      if (buffers_[i].use != Use::input) continue;
+      support_.differ(regions_[i], original(inputs, i));
+      explanations.emplace_back([this, i](const auto& report) {
+        return fmt::format("changed the input {}, near byte {}", buffers_[i].name, report.first);
+      });
     }
-    for (const std::size_t i : compared)
+    const std::size_t stray_writes = explanations.size();
+    for (std::size_t i = 0; i < buffers_.size(); ++i) {
+      if (!trial_.verified || !inputs.expected.contains(buffers_[i].name)) continue;
       support_.compare(regions_[i], inputs.expected.at(buffers_[i].name), buffers_[i].dtype,
                        trial_.tolerance);
-    const std::vector<Support::Report> reports = support_.collect();
-
-    for (std::size_t i = 0; i < buffers_.size(); ++i) {
-      if (reports[i].count == 0) continue;
-      outcome.tainted = true;
-      return trespass(i, reports[i].first);
+      explanations.emplace_back(
+          [this, i, &inputs](const auto& report) { return mismatch(inputs, i, report); });
     }
-    for (std::size_t j = 0; j < compared.size(); ++j) {
-      if (const Support::Report& report = reports[buffers_.size() + j]; report.count != 0)
-        return mismatch(inputs, compared[j], report);
+    const std::vector<Support::Report> reports = support_.collect();
+    for (std::size_t check = 0; check < reports.size(); ++check) {
+      if (reports[check].count == 0) continue;
+      outcome.tainted = check < stray_writes;
+      return explanations[check](reports[check]);
     }
     return {};
   }
 
   void keep_results() {
     for_each_result([&](const Region& result, const Region& spare) {
-      device_.copy(spare.start, result.start, result.size(), device_.stream());
+      device_.copy(spare.data(), result.data(), result.bytes, device_.stream());
     });
   }
 
@@ -98,13 +114,10 @@ class Verifier {
   }
 
   std::string trespass(std::size_t i, std::uint64_t first) const {
-    const std::int64_t at =
-        static_cast<std::int64_t>(buffers_[i].use == Use::input ? first * 16 : first) - Region::kGuard;
-    const auto size = static_cast<std::int64_t>(regions_[i].bytes);
-    if (at < 0) return fmt::format("wrote {} bytes before the start of {}", -at, buffers_[i].name);
-    if (at >= size)
-      return fmt::format("wrote past the end of {}, at byte {} of {}", buffers_[i].name, at, size);
-    return fmt::format("changed the input {}, near byte {}", buffers_[i].name, at);
+    const auto at = static_cast<std::int64_t>(first - Region::kGuard);
+    return at < 0 ? fmt::format("wrote {} bytes before the start of {}", -at, buffers_[i].name)
+                  : fmt::format("wrote past the end of {}, at byte {} of {}", buffers_[i].name, at,
+                                regions_[i].bytes);
   }
 
   std::string mismatch(const Workbench::Case& inputs, std::size_t i, const Support::Report& report) {
@@ -130,34 +143,53 @@ class Verifier {
   const std::vector<Buffer>& buffers_;
   const Shape& shape_;
   std::vector<Region> regions_;
-  std::uint64_t launches_ = 0;
+  std::vector<std::uint8_t> guards_;
 };
 
 }  // namespace
 
 Outcome verify(Workbench& bench, const Program& program, const Trial& trial,
                const std::function<void()>& before_launch) {
-  Verifier verifier(bench, program, trial);
   Outcome outcome{.resources = program.resources(bench.problem().shape)};
   const std::vector<Workbench::Case>& cases = bench.cases();
+  std::size_t launches = 0;
+  const auto passes = [&](Verifier& verifier, const Workbench::Case& inputs, const char* manner) {
+    ++launches;
+    const std::string fault = verifier.inspect(inputs, outcome);
+    if (fault.empty()) return true;
+    outcome.status = Status::wrong;
+    outcome.message = fmt::format("{} (launch {}, {} inputs{})", fault, launches, inputs.name, manner);
+    return false;
+  };
+
+  Verifier plain(bench, program, trial, 0);
   const bool given = !bench.problem().given.empty();
-  const std::size_t launches = given ? 1 : cases.size() + 1;
-  for (std::size_t launch = 0; launch < launches; ++launch) {
-    const Workbench::Case& inputs = cases[launch % cases.size()];
+  while (launches < (given ? 1 : cases.size() + 1)) {
+    const Workbench::Case& inputs = cases[launches % cases.size()];
     before_launch();
-    // All ones are NaN in every float type. The second pattern is for integers, whose right answer that could
-    // be.
-    verifier.launch(inputs, launch % 2 == 0 ? 0xFF : 0x7F, launch < cases.size());
-    if (const std::string fault = verifier.inspect(inputs, outcome); !fault.empty()) {
-      outcome.status = Status::wrong;
-      outcome.message = fmt::format("{} (launch {}, {} inputs)", fault, launch + 1, inputs.name);
-      return outcome;
-    }
-    if (launch == 0) verifier.keep_results();
+    plain.set_up(inputs, launches, launches < cases.size());
+    plain.launch(bench.device().stream());
+    if (!passes(plain, inputs, "")) return outcome;
+    if (launches == 1) plain.keep_results();
   }
   outcome.message = bench.device().remarks();
-  outcome.reproducible = verifier.results_repeat();
-  if (given) outcome.tensors = verifier.results();
+  outcome.reproducible = plain.results_repeat();
+  if (given) outcome.tensors = plain.results();
+  if (!trial.thorough) return outcome;
+
+  // As a program may launch it. The workspaces have not had the third poison yet.
+  Verifier skewed(bench, program, trial, kTensorAlignment);
+  const std::unique_ptr<Batch> graph = bench.device().record([&](Stream stream) { skewed.launch(stream); });
+  const char* manner = bench.device().info().target.backend == "cpu"
+                           ? ", tensors aligned to only 16 bytes"
+                           : ", in a graph, tensors aligned to only 16 bytes";
+  for (const bool first : {true, false}) {
+    const Workbench::Case& inputs = first ? cases.back() : cases.front();
+    before_launch();
+    skewed.set_up(inputs, first ? 2 : 0, first);
+    graph->run_us();
+    if (!passes(skewed, inputs, manner)) break;
+  }
   return outcome;
 }
 

@@ -1,5 +1,7 @@
 #include "runner/measure/workbench.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "variants/npy.hpp"
@@ -17,13 +19,13 @@ Workbench::Workbench(Device& device, Device& host, Problem problem)
     : device_(device),
       routines_(device.info().target.model ? host : device),
       problem_(std::move(problem)),
-      support_(routines_, problem_.fixture.support) {
+      support_(routines_, problem_.fixture.support, problem_.fixture.support_version) {
   const Fixture& fixture = problem_.fixture;
   if (!problem_.given.empty()) {
     cases_.push_back(given_case());
     return;
   }
-  Device& reference_device = fixture.reference_on_cpu != 0 ? host : routines_;
+  Device& reference_device = fixture.reference_on_cpu ? host : routines_;
   const Program reference(reference_device, fixture.reference);
   // There are two cases at least, so that a variant's second launch has new inputs.
   for (std::size_t i = 0; i < std::max<std::size_t>(fixture.inputs.size(), 2); ++i) {
@@ -33,10 +35,58 @@ Workbench::Workbench(Device& device, Device& host, Problem problem)
     for (const auto& [name, region] : made.inputs) seal(region);
     for (const auto& [name, region] : made.expected) seal(region);
   }
+  check_expected();
 }
 
-Region Workbench::make_region(std::size_t bytes) {
-  const Region region{memory_.emplace_back(device_, Region::size_for(bytes)).data(), bytes};
+std::uint64_t Workbench::count_apart(const Region& got, const Region& want, DType type, Tolerance tolerance) {
+  support_.compare(got, want, type, tolerance);
+  return support_.collect()[0].count;
+}
+
+void Workbench::check_expected() {
+  for (const Buffer& tensor : problem_.fixture.tensors.buffers) {
+    if (!tensor.is_result()) continue;
+    const Region& zeros = spare(tensor.name, tensor.bytes(problem_.shape));
+    device_.fill(zeros.data(), 0, zeros.bytes, device_.stream());
+    const auto caught = [&](Tolerance tolerance) {
+      std::uint64_t count = 0;
+      for (const Case& each : cases_)
+        count += count_apart(zeros, each.expected.at(tensor.name), tensor.dtype, tolerance);
+      return count;
+    };
+    for (const Case& each : cases_) {
+      const Region& expected = each.expected.at(tensor.name);
+      if (const std::uint64_t count = count_apart(expected, expected, tensor.dtype, {}); count != 0) {
+        throw Error(
+            fmt::format("the reference leaves {} of the {} elements of {} NaN or unwritten, on {} inputs",
+                        count, tensor.elements(problem_.shape), tensor.name, each.name));
+      }
+    }
+    const Tolerance given = problem_.tolerance;
+    const std::uint64_t nonzero = caught(given) == 0 ? caught({}) : 0;
+    if (nonzero == 0) continue;
+    // A hundredth of the power of ten that nine in ten of the elements exceed.
+    Tolerance better{std::min(given.rtol, 1e-2), 1e3};
+    while (better.atol > 1e-300 && 10 * caught(better) < 9 * nonzero) better.atol /= 10;
+    throw Error(fmt::format(
+        "the tolerance (rtol = {:g}, atol = {:g}) is larger than all of {}, so a kernel that writes zeros "
+        "would "
+        "pass; use rtol = {:g}, atol = {:g} or less",
+        given.rtol, given.atol, tensor.name, better.rtol, std::min(better.atol / 100, given.atol)));
+  }
+}
+
+void Workbench::copy_with_guards(const Region& target, const Region& source, std::uint8_t guard) {
+  device_.fill(target.start, guard, Region::kGuard, device_.stream());
+  device_.copy(target.data(), source.data(), target.bytes, device_.stream());
+  device_.fill(target.data() + target.bytes, guard, target.size() - Region::kGuard - target.bytes,
+               device_.stream());
+}
+
+// There is always room for a skew.
+Region Workbench::make_region(std::size_t bytes, std::size_t skew) {
+  const Region region{memory_.emplace_back(device_, Region::size_for(bytes) + kTensorAlignment).data() + skew,
+                      bytes};
   device_.fill(region.start, Region::kPattern, region.size(), device_.stream());
   return region;
 }
@@ -112,19 +162,25 @@ void Workbench::pack(const std::string& layout, const ProgramImage& packer) {
   if (packer.recipe.steps.empty() || cases_.front().packed.contains(layout)) return;
   const Program program(routines_, packer);
   for (Case& inputs : cases_) {
+    // A packer too gets the least alignment that the library accepts.
+    std::vector<Memory> copies;
     std::vector<Region> regions;
     for (const Buffer& buffer : packer.recipe.buffers) {
-      regions.push_back(buffer.is_read() ? inputs.inputs.at(buffer.name)
-                                         : make_region(buffer.bytes(problem_.shape)));
-      if (buffer.is_read()) continue;
-      device_.fill(regions.back().data(), 0, regions.back().bytes, device_.stream());
-      inputs.packed[layout][buffer.name] = regions.back();
+      const auto bytes = static_cast<std::size_t>(buffer.bytes(problem_.shape));
+      if (buffer.is_read()) {
+        const Memory& copy = copies.emplace_back(device_, Region::size_for(bytes) + kTensorAlignment);
+        copy_with_guards(regions.emplace_back(Region{copy.data() + kTensorAlignment, bytes}),
+                         inputs.inputs.at(buffer.name), 0xFF);
+      } else {
+        inputs.packed[layout][buffer.name] = regions.emplace_back(make_region(bytes, kTensorAlignment));
+        device_.fill(regions.back().data(), 0, bytes, device_.stream());
+      }
     }
     program.launch(problem_.shape, pointers_to(regions), routines_.stream());
-    for (const auto& [name, region] : inputs.packed[layout]) {
-      support_.guards(region);
+    for (const auto& [buffer, region] : inputs.packed[layout]) {
+      support_.guards(region, Region::kPattern);
       if (support_.collect()[0].count != 0)
-        throw Error("the packer of the layout " + layout + " wrote outside " + name);
+        throw Error("the packer of the layout " + layout + " wrote outside " + buffer);
       seal(region);
     }
   }
@@ -135,7 +191,8 @@ const Region& Workbench::original(const Case& inputs, const std::string& layout,
   return plain != inputs.inputs.end() ? plain->second : inputs.packed.at(layout).at(name);
 }
 
-std::vector<Region> Workbench::working_set(const Recipe& recipe, const std::string& layout) {
+std::vector<Region> Workbench::working_set(const Recipe& recipe, const std::string& layout,
+                                           std::size_t skew) {
   const auto is_workspace = [](const Buffer& buffer) { return buffer.use == Buffer::Use::workspace; };
   std::size_t needed = 0;
   for (const Buffer& buffer : recipe.buffers)
@@ -144,13 +201,14 @@ std::vector<Region> Workbench::working_set(const Recipe& recipe, const std::stri
     workspace_ = {};
     workspace_ = Memory(device_, needed);
   }
-  if (needed > 0) device_.fill(workspace_.data(), Region::kPattern, needed, device_.stream());
 
   std::vector<Region> regions;
   std::byte* next = workspace_.data();
   for (const Buffer& buffer : recipe.buffers) {
     const auto bytes = static_cast<std::size_t>(buffer.bytes(problem_.shape));
-    regions.push_back(is_workspace(buffer) ? Region{next, bytes} : named(layout + "." + buffer.name, bytes));
+    regions.push_back(is_workspace(buffer)
+                          ? Region{next, bytes}
+                          : Region{named(layout + "." + buffer.name, bytes).start + skew, bytes});
     if (is_workspace(buffer)) next += Region::size_for(bytes);
   }
   return regions;

@@ -21,7 +21,7 @@ class Workbench {
   };
 
   /// `host` is the CPU. It runs a reference that the device lacks, and all but the variants for the
-  /// instruction model.
+  /// instruction model. Throws if the reference's answer could not tell a wrong variant from a right one.
   Workbench(Device& device, Device& host, Problem problem);
 
   Device& device() { return device_; }
@@ -35,8 +35,11 @@ class Workbench {
   /// What a buffer that a variant reads holds in a case. No variant is given these.
   static const Region& original(const Case& inputs, const std::string& layout, const std::string& name);
 
-  /// The regions that a variant runs on, one for each of the recipe's buffers.
-  std::vector<Region> working_set(const Recipe& recipe, const std::string& layout);
+  /// The regions that a variant runs on, one for each of the recipe's buffers. Its tensors start `skew` bytes
+  /// after a multiple of 256.
+  std::vector<Region> working_set(const Recipe& recipe, const std::string& layout, std::size_t skew = 0);
+
+  void copy_with_guards(const Region& target, const Region& source, std::uint8_t guard);
 
   /// A region to keep a copy of a result in.
   const Region& spare(const std::string& name, std::size_t bytes) { return named("spare " + name, bytes); }
@@ -45,11 +48,13 @@ class Workbench {
   bool intact();
 
  private:
-  Region make_region(std::size_t bytes);
+  Region make_region(std::size_t bytes, std::size_t skew = 0);
   const Region& named(const std::string& name, std::size_t bytes);
   Case make_case(const Fixture::Inputs& set, std::uint64_t seed);
   Case given_case();
   void compute_expected(Case& inputs, const Program& reference, Device& device);
+  void check_expected();
+  std::uint64_t count_apart(const Region& got, const Region& want, DType type, Tolerance tolerance);
   void seal(const Region& region);
 
   Device& device_;

@@ -28,51 +28,59 @@ void Worker::start() {
 }
 
 void Worker::prepare(const Problem& problem) {
-  problem_ = to_wire(Request::prepare, problem);
+  std::string request = to_wire(Request::prepare, problem);
+  prepared_ = prepared_ && request == problem_;
+  problem_ = std::move(request);
   shape_ = problem.shape;
-  prepared_ = false;
+  timeout_ = problem.method.timeout;
 }
 
-std::vector<Outcome> Worker::attempt(Request kind, std::span<const Trial> trials, double best_us) {
+std::vector<Outcome> Worker::attempt(Request kind, std::span<const Trial> trials, Pace pace) {
   if (!child_) start();
   try {
     if (!std::exchange(prepared_, true)) child_->ask(problem_);
   } catch (const std::runtime_error& error) {
     child_.reset();
-    if (used_) return attempt(kind, trials, best_us);  // a variant of the last shape may have done damage
-    throw Error("shape " + format_shape(shape_) +
-                ": making the inputs and the reference's answer: " + error.what());
+    if (used_) return attempt(kind, trials, pace);  // a variant of the last shape may have done damage
+    throw NoReference("shape " + format_shape(shape_) +
+                      ": making the inputs and the reference's answer: " + error.what());
   }
 
   const bool fresh = !std::exchange(used_, true);
   std::vector<Outcome> outcomes(trials.size());
   try {
-    outcomes = from_wire<std::vector<Outcome>>(child_->ask(to_wire(kind, trials, best_us)));
+    outcomes = from_wire<std::vector<Outcome>>(child_->ask(to_wire(kind, trials, pace)));
   } catch (const ChildDied& death) {
     child_.reset();
     if (death.item < 0 && fresh)
-      throw Error("shape " + format_shape(shape_) + ": packing the weights: the worker " + death.what());
+      throw PackerFailed("shape " + format_shape(shape_) + ": packing the weights: the worker " +
+                         death.what());
     outcomes.at(std::max<std::int64_t>(death.item, 0)) = {death.timed_out ? Status::timeout : Status::crash,
                                                           std::string("the worker ") + death.what(),
                                                           {},
                                                           false,
-                                                          true};
+                                                          true,
+                                                          death.killed};
+  } catch (const Error& error) {
+    child_.reset();
+    if (std::string_view(error.what()).starts_with("the packer")) throw PackerFailed(error.what());
+    throw;
   }
 
   const auto tainted = std::ranges::find_if(outcomes, &Outcome::tainted);
   if (tainted == outcomes.end()) return outcomes;
   child_.reset();
   // An earlier variant may have done the damage, so only a new process can lay the blame.
-  return fresh || tainted->status == Status::timeout ? outcomes : attempt(kind, trials, best_us);
+  return fresh || tainted->status == Status::timeout ? outcomes : attempt(kind, trials, pace);
 }
 
-std::vector<Outcome> Worker::final(std::span<const Trial> trials) {
+std::vector<Outcome> Worker::final(std::span<const Trial> trials, Pace pace) {
   std::vector<Outcome> outcomes(trials.size());
   std::vector<Trial> left(trials.begin(), trials.end());
   std::vector<std::size_t> places(trials.size());
   std::iota(places.begin(), places.end(), 0);
   while (!left.empty()) {
-    const std::vector<Outcome> round = attempt(Request::final, left, 0);
+    const std::vector<Outcome> round = attempt(Request::final, left, pace);
     for (std::size_t i = 0; i < round.size(); ++i) outcomes[places[i]] = round[i];
     const auto failed =
         std::ranges::find_if(round, [](const Outcome& outcome) { return outcome.status != Status::ok; });

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cfenv>
 #include <chrono>
+#include <cstring>
 #include <list>
 
 #include "runner/compile/compile_pool.hpp"
@@ -16,6 +17,9 @@
 namespace tilebook {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+using Deadline = std::chrono::time_point<Clock, std::chrono::duration<double>>;
+
 constexpr double kScreenSampleUs = 400;
 constexpr double kFinalSampleUs = 1000;
 constexpr int kFirstSamples = 3;
@@ -25,6 +29,17 @@ constexpr int kFinalRounds = 15;
 constexpr int kSlowFinalRounds = 7;
 constexpr double kSlowUs = 2000;
 constexpr double kSetupSeconds = 1800;
+
+// How many rounds of `round_us` there is time for.
+int affordable(Deadline end, double round_us, int least, int most) {
+  return static_cast<int>(std::clamp<double>((end - Clock::now()).count() * 1e6 / round_us, least, most));
+}
+
+bool is_out_of_memory(std::string message) {
+  std::erase_if(message, [](char c) { return c == ' ' || c == '_'; });
+  return strcasestr(message.c_str(), "outofmemory") != nullptr ||
+         message.find("badalloc") != std::string::npos;
+}
 
 class Service {
  public:
@@ -41,14 +56,14 @@ class Service {
       bench_.reset();
       auto problem = in.read<Problem>();
       const bool own_host = device_->info().target.backend == "cpu" ||
-                            (problem.fixture.reference_on_cpu == 0 && !device_->info().target.model);
+                            (!problem.fixture.reference_on_cpu && !device_->info().target.model);
       if (!own_host && !host_) host_ = open_device("cpu");
       bench_.emplace(*device_, own_host ? *device_ : *host_, std::move(problem));
       sampler_.emplace(*bench_, evictor_);
       return {};
     }
     const auto trials = in.read<std::vector<Trial>>();
-    return to_wire(attempt(kind, trials, in.read<double>()));
+    return to_wire(attempt(kind, trials, in.read<Pace>()));
   }
 
  private:
@@ -59,7 +74,8 @@ class Service {
   }
 
   // Each trial's outcome. After a failure the others have none worth keeping.
-  std::vector<Outcome> attempt(Request kind, const std::vector<Trial>& trials, double best_us) {
+  std::vector<Outcome> attempt(Request kind, const std::vector<Trial>& trials, Pace pace) {
+    const Deadline end = Clock::now() + std::chrono::duration<double>(pace.seconds);
     const bool timed = kind == Request::screen || kind == Request::final;
     vitals_->item = -1;  // what goes wrong here is no variant's fault
     for (const Trial& trial : trials) {
@@ -68,9 +84,11 @@ class Service {
     }
     std::vector<Outcome> outcomes(trials.size());
     std::list<Program> programs;
+    proven_ = false;
     try {
       for (std::size_t i = 0; i < trials.size(); ++i) {
         vitals_->item = static_cast<std::int64_t>(i);
+        proven_ = trials[i].proven;
         vitals_->memory_limit = 0;
         vitals_->allow(kSetupSeconds);
         bench_->working_set(trials[i].program.recipe, trials[i].layout);
@@ -85,57 +103,80 @@ class Service {
         outcomes[i].tainted = outcomes[i].tainted || !bench_->intact();
         return outcomes;
       }
-      if (kind == Request::screen) screen(programs.front(), trials.front(), best_us, outcomes.front());
-      if (kind == Request::final) hold_final(programs, trials, outcomes);
+      if (kind == Request::screen)
+        screen(programs.front(), trials.front(), pace.best_us, end, outcomes.front());
+      if (kind == Request::final) hold_final(programs, trials, end, outcomes);
       if (timed) outcomes.front().health = health(kind == Request::final);
     } catch (const Error& error) {
       const bool alive = device_answers();
+      // What cannot be loaded may lack only a library or a newer driver.
+      const bool transient =
+          alive && (std::ssize(programs) <= vitals_->item || is_out_of_memory(error.what()));
       outcomes.at(vitals_->item) = {
-          alive ? Status::launch_error : Status::crash, error.what(), {}, false, !alive};
+          alive ? Status::launch_error : Status::crash, error.what(), {}, false, !alive, transient};
     }
     return outcomes;
   }
 
-  void screen(const Program& program, const Trial& trial, double best_us, Outcome& outcome) {
+  void screen(const Program& program, const Trial& trial, double best_us, Deadline end, Outcome& outcome) {
     allow(0);
     const double call_us = sampler_->probe(program, trial);
     const std::vector<Sampler::Sample> sample = {
-        watched(0, sampler_->make(program, trial, call_us, kScreenSampleUs), call_us)};
+        watched(0, trial, sampler_->make(program, trial, call_us, kScreenSampleUs), call_us)};
     const bool hopeless = call_us > kSlowUs && call_us > 3 * best_us && best_us > 0;
-    outcome.samples = take_samples(sample, hopeless ? 1 : kFirstSamples).front();
+    outcome.samples =
+        take_samples(
+            sample,
+            hopeless ? 1 : affordable(end, call_us, call_us > kSlowUs ? 1 : kFirstSamples, kFirstSamples))
+            .front();
     if (best_us > 0 && std::ranges::min(outcome.samples) > kClearLoser * best_us) return;
-    const std::vector<float> more = take_samples(sample, kMoreSamples).front();
+    const std::vector<float> more =
+        take_samples(sample, affordable(end, call_us, call_us > kSlowUs ? 0 : kMoreSamples, kMoreSamples))
+            .front();
     outcome.samples.insert(outcome.samples.end(), more.begin(), more.end());
   }
 
-  void hold_final(const std::list<Program>& programs, const std::vector<Trial>& trials,
+  void hold_final(const std::list<Program>& programs, const std::vector<Trial>& trials, Deadline end,
                   std::vector<Outcome>& outcomes) {
     std::vector<Sampler::Sample> samples;
     double fastest_us = kSlowUs;
+    double round_us = 0;
     for (const Program& program : programs) {
       const Trial& trial = trials[samples.size()];
       vitals_->item = static_cast<std::int64_t>(samples.size());
+      proven_ = trial.proven;
       allow(0);
       const double call_us = trial.expected_us > 0 ? trial.expected_us : sampler_->probe(program, trial);
       if (trial.verified) fastest_us = std::min(fastest_us, call_us);
+      round_us += call_us;
       samples.push_back(
-          watched(samples.size(), sampler_->make(program, trial, call_us, kFinalSampleUs), call_us));
+          watched(samples.size(), trial, sampler_->make(program, trial, call_us, kFinalSampleUs), call_us));
     }
-    take_samples(samples, 1);
-    std::vector<std::vector<float>> times =
-        take_samples(samples, fastest_us < kSlowUs ? kFinalRounds : kSlowFinalRounds);
+    const int most = fastest_us < kSlowUs ? kFinalRounds : kSlowFinalRounds;
+    const int rounds = affordable(end, round_us,
+                                  fastest_us < kSlowUs ? most
+                                  : samples.size() > 1 ? 3
+                                                       : 1,
+                                  most);
+    if (rounds == most) take_samples(samples, 1);
+    std::vector<std::vector<float>> times = take_samples(samples, rounds);
     for (std::size_t i = 0; i < outcomes.size(); ++i) outcomes[i].samples = std::move(times[i]);
   }
 
-  Sampler::Sample watched(std::size_t item, const Sampler::Sample& sample, double call_us) {
-    return [=, this] {
+  Sampler::Sample watched(std::size_t item, const Trial& trial, const Sampler::Sample& sample,
+                          double call_us) {
+    return [=, this, proven = trial.proven] {
+      proven_ = proven;
       vitals_->item = static_cast<std::int64_t>(item);
       allow(10 * std::max(call_us * bench_->problem().method.calls, kFinalSampleUs));
       return sample();
     };
   }
 
-  void allow(double extra_us) { vitals_->allow(bench_->problem().method.timeout + extra_us * 1e-6); }
+  void allow(double extra_us) {
+    vitals_->allow(std::max(bench_->problem().method.timeout, proven_ ? Method().timeout : 0) +
+                   extra_us * 1e-6);
+  }
 
   std::int64_t memory_allowance() const {
     return device_->info().target.backend == "cpu"
@@ -163,6 +204,7 @@ class Service {
   }
 
   Vitals* vitals_ = nullptr;
+  bool proven_ = false;  // the trial that is running
   std::unique_ptr<Device> device_, host_;
   Memory evictor_;
   std::optional<Workbench> bench_;

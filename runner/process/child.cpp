@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <csignal>
@@ -27,6 +28,7 @@ constexpr int kSocket = 3;
 constexpr int kVitals = 4;
 constexpr int kWatchMs = 20;
 constexpr std::size_t kKeptOutput = 1000;
+constexpr int kOutsideSignals[] = {SIGKILL, SIGTERM, SIGHUP, SIGINT, SIGXCPU};
 
 struct Header {
   std::uint64_t size = 0;
@@ -35,6 +37,11 @@ struct Header {
 
 std::int64_t steady_ns() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+bool is_stopped(pid_t pid) {
+  siginfo_t info{};
+  return waitid(P_PID, pid, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid != 0;
 }
 
 Vitals* map_vitals(int file) {
@@ -124,17 +131,27 @@ void Child::drain_output() {
 
 void Child::fail(const std::string& cause, bool timed_out) {
   const int status = stop();
+  const bool killed =
+      cause.empty() && WIFSIGNALED(status) && std::ranges::count(kOutsideSignals, WTERMSIG(status)) != 0;
   drain_output();
   const std::string_view last = trim(printed_);
   throw ChildDied(fmt::format("{}{}{}", cause.empty() ? describe_exit(status) : cause,
                               last.empty() ? "" : "; it printed: ", last),
-                  timed_out, vitals_->item);
+                  timed_out, killed, vitals_->item);
 }
 
 void Child::watch() {
   if (interrupt_signal() != 0 || (cancel_ != nullptr && *cancel_)) throw Interrupted{};
-  if (const std::int64_t deadline = vitals_->deadline_ns; deadline != 0 && steady_ns() > deadline)
-    fail("did not finish in time", true);
+  // Time does not count while the child is suspended, or while this process is, which it sees as a long gap.
+  const std::int64_t now = steady_ns();
+  const std::int64_t gap = now - std::exchange(watched_ns_, now);
+  if (std::int64_t deadline = vitals_->deadline_ns; deadline != 0) {
+    if (gap > 10LL * kWatchMs * 1'000'000 || is_stopped(pid_)) {
+      vitals_->deadline_ns.compare_exchange_strong(deadline, deadline + gap);
+    } else if (now > deadline) {
+      fail("did not finish in time", true);
+    }
+  }
   if (const std::int64_t limit = vitals_->memory_limit; limit != 0 && resident_bytes(pid_) > limit) {
     fail(fmt::format("took more than {} MiB of memory", limit >> 20), false);
   }
@@ -162,6 +179,7 @@ std::string Child::receive(std::size_t size) {
 std::string Child::ask(std::string_view request) {
   drain_output();
   printed_.clear();
+  watched_ns_ = steady_ns();
   send_message(socket_.get(), request, false);
   Header header;
   std::memcpy(&header, receive(sizeof header).data(), sizeof header);

@@ -27,10 +27,11 @@ struct Vitals {
 /// The child is gone. The message says why, and ends with the last of what it printed.
 class ChildDied : public std::runtime_error {
  public:
-  ChildDied(const std::string& message, bool late, std::int64_t at)
-      : runtime_error(message), timed_out(late), item(at) {}
+  ChildDied(const std::string& message, bool late, bool outside, std::int64_t at)
+      : runtime_error(message), timed_out(late), killed(outside), item(at) {}
 
   bool timed_out;
+  bool killed;  // by someone else, such as a scheduler or a system that is short of memory
   std::int64_t item;
 };
 
@@ -59,6 +60,7 @@ class Child {
   Vitals* vitals_ = nullptr;
   pid_t pid_ = 0;
   std::string printed_;
+  std::int64_t watched_ns_ = 0;  // when the child was last looked at
 };
 
 /// The child's side: answers requests until the parent is gone, then ends with all that it has started.

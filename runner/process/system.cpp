@@ -47,6 +47,13 @@ pid_t spawn(const std::vector<std::string>& command, const std::vector<int>& inh
   for (const std::string& word : command) argv.push_back(const_cast<char*>(word.c_str()));
   argv.push_back(nullptr);
 
+  // Google Benchmark takes its flags from these, and would shuffle a worker's samples or write over a file.
+  std::vector<char*> variables;
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (!std::string_view(*variable).starts_with("BENCHMARK_")) variables.push_back(*variable);
+  }
+  variables.push_back(nullptr);
+
   posix_spawn_file_actions_t actions;
   posix_spawnattr_t attributes;
   posix_spawn_file_actions_init(&actions);
@@ -56,7 +63,7 @@ pid_t spawn(const std::vector<std::string>& command, const std::vector<int>& inh
     posix_spawn_file_actions_adddup2(&actions, inherited[i], static_cast<int>(i) + 1);
   if (own_group) posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
   pid_t pid = 0;
-  const int code = posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(), environ);
+  const int code = posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(), variables.data());
   posix_spawn_file_actions_destroy(&actions);
   posix_spawnattr_destroy(&attributes);
   if (code != 0) throw Error(fmt::format("cannot start {}: {}", command[0], std::strerror(code)));

@@ -29,7 +29,7 @@ class Descriptor {
 std::pair<Descriptor, Descriptor> make_pipe();
 
 /// Starts a program, found on PATH, without a shell. Its descriptors from 1 up are `inherited`; its input is
-/// empty.
+/// empty. It gets no BENCHMARK_* variable.
 pid_t spawn(const std::vector<std::string>& command, const std::vector<int>& inherited, bool own_group);
 
 /// What `waitpid` reported, in words: "was killed by SIGSEGV (Segmentation fault)".

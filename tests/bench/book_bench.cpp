@@ -29,18 +29,19 @@ class Scaling : public Toy {
     std::filesystem::copy_file("tilebook.db", book);
     Store store(book, Store::Mode::write);
     store.database().execute("PRAGMA synchronous = OFF");
-    Subject subject = store.subjects().front();
-    std::vector<Measurement> results = store.latest(subject);
+    Workload workload = store.workloads(Store::Having::winner).front();
+    std::vector<Measurement> results = store.latest(workload);
     for (Measurement& result : results) {
       result.id.clear();
       result.created = 0;
     }
-    const Standing winner = store.standings(subject).front();
-    const std::vector<Finalist> finalists = {{results.front(), {}, true, store.program(winner.program)}};
+    Finalist winner = store.shortlists(workload).front();
+    winner.measurement.id.clear();
+    winner.measurement.created = 0;
     for (int i = 1; i < shapes; ++i) {
-      subject.shape = std::to_string(256 + i);
-      store.append(subject, results);
-      store.add_final(subject, finalists, store.blob(winner.fixture));
+      workload.shape = std::to_string(256 + i);
+      store.append(workload, results);
+      store.add_final(workload, {&winner, 1}, {store.blob(winner.fixture)});
     }
   }
 

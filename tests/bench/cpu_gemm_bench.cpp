@@ -153,17 +153,17 @@ void take_turn(const Call& call, std::vector<float>& samples) {
   }
 }
 
-Standing tune(const Device& device, const std::string& book, const std::string& op,
+Finalist tune(const Device& device, const std::string& book, const std::string& op,
               const std::string& shape) {
   const auto tuner = std::filesystem::canonical("/proc/self/exe").replace_filename("tuner");
   const CommandResult sweep =
       run_command({tuner, "sweep", "--op", op, "--shape", shape, "--device", "cpu", "--db", book});
   if (sweep.status != 0) throw Error("the sweep failed: " + sweep.output);
-  std::vector<Standing> standings =
-      Store(book, Store::Mode::read).standings({.op = op, .shape = shape, .device = device.info().name});
-  std::erase_if(standings, [](const Standing& standing) { return !standing.winner; });
-  if (standings.empty()) throw Error(book + " has no winner for " + shape);
-  return std::ranges::min(standings, {}, [](const Standing& one) { return one.measurement.timing.median; });
+  std::vector<Finalist> winners =
+      Store(book, Store::Mode::read).shortlists({.op = op, .shape = shape, .device = device.info().name});
+  std::erase_if(winners, [](const Finalist& finalist) { return !finalist.winner; });
+  if (winners.empty()) throw Error(book + " has no winner for " + shape);
+  return std::ranges::min(winners, {}, [](const Finalist& one) { return one.measurement.timing.median; });
 }
 
 void expect_close(std::span<const std::byte> got, const std::vector<float>& want, Tolerance tolerance) {
@@ -178,7 +178,7 @@ void expect_close(std::span<const std::byte> got, const std::vector<float>& want
 bool compare(Device& device, const std::string& book, const Case& which) {
   const auto [name, text, target] = which;
   const std::string op = name;
-  const Standing winner = tune(device, book, op, text);
+  Finalist winner = tune(device, book, op, text);
   const Shape shape = parse_shape(text);
   const i64 m = shape[0], n = shape[1], k = shape[2];
   const bool linear = op.ends_with("_linear");
@@ -186,9 +186,9 @@ bool compare(Device& device, const std::string& book, const Case& which) {
   if (linear) a.keep_bf16();
   if (op == "nvfp4_linear") b.use_e4m3_scales();
 
-  Store store(book, Store::Mode::read);
-  const Program packer(device, store.program(winner.packer).image);
-  const Program program(device, store.program(winner.program).image);
+  Store(book, Store::Mode::read).load(winner);
+  const Program packer(device, winner.packer.image);
+  const Program program(device, winner.program.image);
   Buffers buffers(device, shape);
   const std::vector<void*> packer_pointers = buffers.bind(packer.recipe());
   std::vector<void*> pointers = buffers.bind(program.recipe());

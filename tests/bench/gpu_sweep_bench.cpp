@@ -112,7 +112,7 @@ void run(const std::string& name) {
         *books.emplace_back(std::make_unique<Store>(folder.path() / std::to_string(i), Store::Mode::write));
     const double seconds = seconds_of([&] {
       Session session(registry, op, "cuda:0", {});
-      sweep(session, book, shapes, {});
+      sweep(session, book, shapes, {}, [](const auto& /*swept*/) {});
     });
     const auto count = static_cast<double>(
         book.database().integer("SELECT count(*) FROM results WHERE stage = 'screen' AND message = ''"));
@@ -128,7 +128,7 @@ void run(const std::string& name) {
     std::vector<Measurement> winners;
     std::map<std::string, Trial> trials;
     for (const auto& book : books)
-      trials[winners.emplace_back(book->standings(session.subject(shape)).at(0).measurement).name()];
+      trials[winners.emplace_back(book->shortlists(session.workload(shape)).at(0).measurement).name()];
     const std::map<std::string, double> times = time_at_length(session, shape, trials);
     const double best =
         std::ranges::min_element(times, {}, [](const auto& pair) { return pair.second; })->second;

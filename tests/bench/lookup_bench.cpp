@@ -38,9 +38,10 @@ Shapes make_book(const std::string& path, int pairs, int losers) {
   }
   sql::Statement key = book.prepare(
       "INSERT INTO keys VALUES (?, 'gemm', ?, 'GPU (132 SMs)', 'cold', 'plain', 'M,N,K', 0, 'cuda', "
-      "'sm_90a', 0, 0, 0)");
+      "'sm_90a', 0, 0, 0, '', '', 1)");
   sql::Statement listing = book.prepare(
-      "INSERT INTO shortlist VALUES (?1, ?2, x'', 'tiled', 'TILE=' || ?3, ?4, 'local', 1, 1, 0, ?3, NULL)");
+      "INSERT INTO shortlist VALUES (?1, ?2, x'', 'tiled', 'TILE=' || ?3, ?4, 'local', 1, 1, 0, ?3, NULL, 0, "
+      "7, 0, 1, 0, 0)");
   Shapes shapes;
   for (int i = 0; i < 10 * pairs; ++i) {
     shapes.push_back({2 << (i % 10), 512L * (1 + (i / 10 % 40)), 256L * (1 + (i / 400))});
@@ -52,9 +53,9 @@ Shapes make_book(const std::string& path, int pairs, int losers) {
       fmt::format("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {}) INSERT INTO "
                   "measurements (id, key_id, created, family, "
                   "params, role, status, message, time_us, samples, reproducible, build, identity, "
-                  "source_hash, driver, compiler, origin) SELECT "
+                  "source_hash, driver, compiler, origin, definition, fingerprint, checks, stale) SELECT "
                   "printf('%08d%08d', id, i), id, i, 'tiled', i, 'candidate', 'ok', '', 9, zeroblob(40), 1, "
-                  "'', '', '', '', '', 'local' FROM keys CROSS JOIN n",
+                  "'', '', '', '', '', 'local', 0, 0, 0, 0 FROM keys CROSS JOIN n",
                   losers));
   transaction.commit();
   return shapes;

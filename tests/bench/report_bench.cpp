@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 
 // Eight axes of five values. One variant in ten fails, each with a message of its own.
 Measurement generate(int index, int shape, std::mt19937& random) {
-  Measurement result{.family = fmt::format("family_{}", index % 3),
+  Measurement result{.variant = {fmt::format("family_{}", index % 3)},
                      .build = fmt::format("{:016x}", index),
                      .identity = fmt::format("{:016x}", index),
                      .source_hash = "0123456789abcdef",
@@ -31,7 +31,8 @@ Measurement generate(int index, int shape, std::mt19937& random) {
   int rest = index / 3;
   for (const char* axis :
        {"TILE_M", "TILE_N", "TILE_K", "STAGES", "SPLIT_K", "WARPS", "CLUSTER", "SWIZZLE"}) {
-    result.params += fmt::format("{}{}={}", result.params.empty() ? "" : ",", axis, 2 << rest % 5);
+    result.variant.params +=
+        fmt::format("{}{}={}", result.variant.params.empty() ? "" : ",", axis, 2 << rest % 5);
     time_us *= 1 + 0.08 * std::abs(rest % 5 - shape % 5);
     rest /= 5;
   }

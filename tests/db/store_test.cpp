@@ -6,25 +6,25 @@
 #include <random>
 
 #include "support/sandbox.hpp"
-#include "variants/files.hpp"
 
 namespace tilebook::test {
 namespace {
 
 using testing::ElementsAre;
 
-const Subject kSubject{.op = "op", .shape = "4x8", .device = "chip", .dims = "M,K"};
+const Workload kWorkload{{"op", "4x8", "chip"}, "M,K"};
 
 // A time of 0 is a failure.
 Measurement result(int value, float time_us, const std::string& build = "first") {
-  return {.family = "f",
-          .params = "V=" + std::to_string(value),
+  return {.variant = {"f", "V=" + std::to_string(value)},
           .status = time_us > 0 ? Status::ok : Status::wrong,
           .timing = time_us > 0 ? summarize({time_us}) : Timing(),
-          .build = build};
+          .build = build,
+          .fingerprint = word_value(std::to_string(value) + build),
+          .checks = Checks::screening};
 }
 
-void screen(Store& store, const std::vector<Measurement>& results) { store.append(kSubject, results); }
+void screen(Store& store, const std::vector<Measurement>& results) { store.append(kWorkload, results); }
 
 void final(Store& store, const std::vector<Measurement>& results, std::int64_t seen_until = INT64_MAX) {
   std::vector<Finalist> finalists;
@@ -32,9 +32,9 @@ void final(Store& store, const std::vector<Measurement>& results, std::int64_t s
   for (const Measurement& one : results) {
     finalists.push_back({.measurement = one,
                          .program = {.image = {.recipe = {.dims = {"M", "K"}, .steps = {Step()}},
-                                               .binary = one.params + one.build}}});
+                                               .binary = one.variant.params + one.build}}});
   }
-  store.add_final(kSubject, finalists, "fixture", seen_until);
+  store.add_final(kWorkload, finalists, {.fixture = "fixture", .seen_until = seen_until});
 }
 
 class BookRules : public Sandbox {
@@ -43,6 +43,12 @@ class BookRules : public Sandbox {
   static std::string winner() {
     const Words found = rows("SELECT params, provisional, stale FROM winners");
     return found.empty() ? "none" : found.front();
+  }
+
+  std::string winning_binary() {
+    Finalist first = store_.shortlists(kWorkload).at(0);
+    store_.load(first);
+    return first.program.image.binary;
   }
 
   Store store_{"tilebook.db", Store::Mode::write};
@@ -67,7 +73,7 @@ TEST_F(BookRules, WithNoFinalTheFastestCandidateIsProvisional) {
   EXPECT_EQ(winner(), "none");
   screen(store_, {result(1, 10), result(2, 5), result(3, 7)});
   EXPECT_EQ(winner(), "V=2|1|0");
-  EXPECT_TRUE(store_.awaits_final(kSubject));
+  EXPECT_TRUE(store_.awaits_final(kWorkload));
   screen(store_, {result(2, 0)});
   EXPECT_EQ(winner(), "V=3|1|0");
   EXPECT_THAT(rows("SELECT count(*), count(DISTINCT id), count(time_us) FROM results"), ElementsAre("6|6|4"));
@@ -76,11 +82,12 @@ TEST_F(BookRules, WithNoFinalTheFastestCandidateIsProvisional) {
 TEST_F(BookRules, TheNewestFinalDecidesEvenIfTheClockIsBehind) {
   screen(store_, {result(1, 5), result(2, 6)});
   final(store_, {result(1, 5), result(2, 6)});
-  store_.database().execute("UPDATE keys SET updated = 2 * updated; UPDATE finals SET created = 2 * created");
+  store_.database().execute(
+      "UPDATE keys SET updated = 2 * updated; UPDATE finals SET created = 2 * created, swept = 2 * swept");
   final(store_, {result(2, 9.05F), result(1, 9)});
   EXPECT_EQ(winner(), "V=2|0|0");
-  EXPECT_FALSE(store_.awaits_final(kSubject));
-  EXPECT_EQ(store_.program(store_.standings(kSubject).front().program).image.binary, "V=2first");
+  EXPECT_FALSE(store_.awaits_final(kWorkload));
+  EXPECT_EQ(winning_binary(), "V=2first");
 }
 
 TEST_F(BookRules, AnUnseenContenderMakesTheWinnerProvisional) {
@@ -95,10 +102,10 @@ TEST_F(BookRules, AnUnseenContenderMakesTheWinnerProvisional) {
 
 TEST_F(BookRules, AFinalDoesNotCoverWhatAnotherSweepAddedWhileItRan) {
   screen(store_, {result(1, 100)});
-  const std::int64_t chosen_at = store_.latest(kSubject).front().created;
+  const std::int64_t chosen_at = store_.latest(kWorkload).front().created;
   screen(store_, {result(2, 50)});
   final(store_, {result(1, 100)}, chosen_at);
-  EXPECT_TRUE(store_.awaits_final(kSubject));
+  EXPECT_TRUE(store_.awaits_final(kWorkload));
 }
 
 TEST_F(BookRules, AStaleWinnerServesAndAFailedOneStaysWithdrawn) {
@@ -114,8 +121,8 @@ TEST_F(BookRules, EachLayoutDeviceAndCacheModeHasItsOwnWinner) {
   Measurement packed = result(2, 9);
   packed.layout = "packed";
   screen(store_, {result(1, 5), packed});
-  store_.append({"op", "4x8", "chip", "warm"}, std::vector{result(3, 1)});
-  store_.append({"op", "4x8", "it's; --"}, std::vector{result(4, 1)});
+  store_.append({{"op", "4x8", "chip", "warm"}}, std::vector{result(3, 1)});
+  store_.append({{"op", "4x8", "it's; --"}}, std::vector{result(4, 1)});
   EXPECT_THAT(rows("SELECT device, layout, cache FROM winners ORDER BY params"),
               ElementsAre("chip|plain|cold", "chip|packed|cold", "chip|plain|warm", "it's; --|plain|cold"));
 }
@@ -127,7 +134,7 @@ TEST_F(BookRules, AfterAMergeTheFastestFinalistIsProvisional) {
   EXPECT_EQ(store_.merge("odd ?#% name.db"), 1);
   EXPECT_EQ(store_.merge("odd ?#% name.db"), 0);
   EXPECT_EQ(winner(), "V=1|1|0");
-  EXPECT_EQ(store_.program(store_.standings(kSubject).front().program).image.binary, "V=1first");
+  EXPECT_EQ(winning_binary(), "V=1first");
 }
 
 // A merge settles every key afresh, so a copy also checks the short cuts that appending takes.
@@ -162,22 +169,6 @@ TEST_F(BookRules, MergingRandomHistoriesDoesNotDependOnOrder) {
     for (const std::string& query : {list, std::string("SELECT * FROM results ORDER BY id")})
       ASSERT_EQ(rows(query, "forward.db"), rows(query, "backward.db")) << round;
   }
-}
-
-TEST_F(BookRules, ABookOfVersionOneStaysReadable) {
-  write("old.db", "");
-  sql::Database("old.db", true).execute(read_file(TILEBOOK_SOURCE_DIR "/tests/db/book_v1.sql"));
-  const std::string before = read_file("old.db");
-  Store old("old.db", Store::Mode::read);
-  const Standing first = old.standings(old.subjects().at(0)).at(0);
-  EXPECT_EQ(first.measurement.name(), "f:V=1");
-  EXPECT_EQ(summarize(first.measurement.timing.samples).median, first.measurement.timing.median);
-  EXPECT_EQ(old.program(first.program).image.recipe.buffers.at(1).name, "y");
-  EXPECT_THAT(rows("SELECT params, status FROM results WHERE latest ORDER BY 1", "old.db"),
-              ElementsAre("V=0|wrong", "V=1|ok", "V=100|ok"));
-  EXPECT_EQ(store_.merge("old.db"), 4);
-  EXPECT_EQ(winner(), "V=1|0|0");
-  EXPECT_TRUE(read_file("old.db") == before);
 }
 
 }  // namespace

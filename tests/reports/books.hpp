@@ -14,29 +14,21 @@ namespace tilebook::test {
 inline const std::string kHostile =
     "=1+1 </script><img src=x onerror=alert(1)><!-- \"q\" 'a' `c` | \\ Привет 漢字";
 
-inline Subject subject_at(const std::string& shape, const std::string& device = "Test GPU (4 SMs)") {
+inline Workload workload_at(const std::string& shape, const std::string& device = "Test GPU (4 SMs)") {
   const Shape sizes = parse_shape(shape);
-  return {"matmul",
-          shape,
-          device,
-          "cold",
-          "M,N",
-          0,
-          "cuda",
-          "sm_90",
-          2000 * sizes[0] * sizes[1],
+  return {{"matmul", shape, device},   "M,N", 0, "cuda", "sm_90", 2000 * sizes[0] * sizes[1],
           1000 * (sizes[0] + sizes[1])};
 }
 
 /// Its interval reaches `noise` of the time to each side.
 inline Measurement timed(const std::string& family, const std::string& params, double time_us,
                          double noise = 0.002) {
-  Measurement result{.family = family,
-                     .params = params,
+  Measurement result{.variant = {family, params},
                      .build = "build",
                      .source_hash = "5ca1ab1e",
                      .driver = "570.1",
-                     .compiler = "nvrtc 13.0"};
+                     .compiler = "nvrtc 13.0",
+                     .fingerprint = word_value(family + params)};
   result.timing = {{static_cast<float>(time_us)}, time_us, time_us * (1 - noise), time_us * (1 + noise)};
   return result;
 }
@@ -46,6 +38,7 @@ inline Measurement failed(const std::string& family, const std::string& params, 
   Measurement result = timed(family, params, 0);
   result.status = status;
   result.message = message;
+  result.checks = Checks::screening;
   return result;
 }
 
@@ -56,17 +49,18 @@ inline Measurement peer(Role role, const std::string& family, double time_us) {
   return result;
 }
 
-inline void screen(const std::string& book, const Subject& subject, const std::vector<Measurement>& results) {
-  Store(book, Store::Mode::write).append(subject, results);
+inline void screen(const std::string& book, const Workload& workload,
+                   const std::vector<Measurement>& results) {
+  Store(book, Store::Mode::write).append(workload, results);
 }
 
 /// The first in each layout wins.
-inline void hold_final(const std::string& book, const Subject& subject,
+inline void hold_final(const std::string& book, const Workload& workload,
                        const std::vector<Measurement>& results) {
   std::vector<Finalist> finalists;
   finalists.reserve(results.size());
   for (const Measurement& result : results) finalists.push_back({result});
-  Store(book, Store::Mode::write).add_final(subject, finalists, "");
+  Store(book, Store::Mode::write).add_final(workload, finalists);
 }
 
 /// Three shapes of one family with the axes TILE and STAGES, a baseline, a floor and failures.
@@ -101,23 +95,23 @@ inline void write_sample_book(const std::string& book) {
     const Measurement winner = *std::ranges::min_element(
         results, {}, [](const Measurement& m) { return std::pair(m.status, m.timing.median); });
     results.push_back(timed("naive", "", times.by_tile[0] * 10));
-    screen(book, subject_at(times.shape), results);
+    screen(book, workload_at(times.shape), results);
     hold_final(
-        book, subject_at(times.shape),
+        book, workload_at(times.shape),
         {winner, peer(Role::baseline, "vendor", times.baseline), peer(Role::floor, "read", times.floor)});
   }
 }
 
 /// Every name and message is hostile.
 inline void write_hostile_book(const std::string& book) {
-  Subject subject = subject_at("4x4", kHostile);
-  subject.op = kHostile;
+  Workload workload = workload_at("4x4", kHostile);
+  workload.op = kHostile;
   Measurement winner = timed(kHostile, "A=" + kHostile + ",B=1", 5);
   winner.layout = winner.driver = winner.compiler = kHostile;
   Measurement loser = winner;
-  loser.params = "A=__proto__,B=2";
+  loser.variant.params = "A=__proto__,B=2";
   loser.timing = timed("", "", 9).timing;
-  screen(book, subject,
+  screen(book, workload,
          {winner, loser, failed(kHostile, "", Status::wrong, kHostile + "\r\nline two \xFF\x1B")});
 }
 

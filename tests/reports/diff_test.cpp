@@ -20,14 +20,14 @@ class Diff : public Sandbox {
 
   static Ran diff(const Words& options = {}) { return tuner(Words{"diff", "old.db", "new.db"} + options); }
 
-  const Subject small_ = subject_at("1x8");
-  const Subject large_ = subject_at("64x8");
+  const Workload small_ = workload_at("1x8");
+  const Workload large_ = workload_at("64x8");
 };
 
 TEST_F(Diff, CannotPassIdle) {
   EXPECT_THAT(diff(), Refuses("no new measurement"));
   screen("new.db", small_, {timed("f", "A=3", 50)});
-  hold_final("new.db", subject_at("1x8", "Another GPU"), {timed("f", "A=1", 10)});
+  hold_final("new.db", workload_at("1x8", "Another GPU"), {timed("f", "A=1", 10)});
   EXPECT_THAT(diff(), Refuses("no new measurement"));
   screen("empty.db", {}, {});
   EXPECT_THAT(tuner({"diff", "old.db", "empty.db"}), Refuses("no new measurement"));
@@ -58,7 +58,7 @@ TEST_F(Diff, NoiseIsNoRegression) {
 
 TEST_F(Diff, NamesChangedAndAddedWinners) {
   hold_final("new.db", small_, {timed("g", "", 8)});
-  hold_final("new.db", subject_at("2x8"), {timed("g", "", 9)});
+  hold_final("new.db", workload_at("2x8"), {timed("g", "", 9)});
   const Ran ran = diff();
   EXPECT_THAT(ran, Exits(0));
   EXPECT_THAT(ran.out, AllOf(ContainsRegex("-20.0% +faster +g replaces f:A=1"), HasSubstr("1 added"),

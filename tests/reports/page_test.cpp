@@ -15,22 +15,22 @@ class Page : public Sandbox {
     write_sample_book("sample.db");
     write_hostile_book("hostile.db");
     screen("empty.db", {}, {});
-    screen("failures.db", subject_at("4x4"),
+    screen("failures.db", workload_at("4x4"),
            {failed("f", "A=1", Status::crash, "signal 11"), failed("f", "A=2", Status::timeout, "")});
 
     Measurement result = timed("f", "A=1", 10);
-    hold_final("marks.db", subject_at("1x4"), {result});
+    hold_final("marks.db", workload_at("1x4"), {result});
     result.build = "newer";
-    screen("marks.db", subject_at("1x4"), {result});
+    screen("marks.db", workload_at("1x4"), {result});
     result.origin = "imported";
-    screen("marks.db", subject_at("2x4"), {result});
+    screen("marks.db", workload_at("2x4"), {result});
     result.origin = "replayed";
     result.layout = "packed";
-    screen("marks.db", subject_at("3x4"), {result});
+    screen("marks.db", workload_at("3x4"), {result});
 
     std::filesystem::copy_file("sample.db", "later.db");
-    hold_final("later.db", subject_at("8x512"), {timed("tiled", "TILE=16,STAGES=2", 12)});
-    hold_final("later.db", subject_at("64x512"), {timed(kHostile, "", 15)});
+    hold_final("later.db", workload_at("8x512"), {timed("tiled", "TILE=16,STAGES=2", 12)});
+    hold_final("later.db", workload_at("64x512"), {timed(kHostile, "", 15)});
   }
 };
 

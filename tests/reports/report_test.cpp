@@ -60,7 +60,7 @@ class Report : public Sandbox {
 
 TEST_F(Report, CsvHoldsEveryRowOfTheBookExactly) {
   write_sample_book(book_);
-  screen(book_, subject_at("8x512"), {timed("naive", "", 100.0 / 3)});
+  screen(book_, workload_at("8x512"), {timed("naive", "", 100.0 / 3)});
   const std::string csv = print("--csv");
   EXPECT_THAT(csv, StartsWith("op,shape,device,layout,cache,family,params,status,time_us,"));
   EXPECT_THAT(column(csv, "id"), testing::UnorderedElementsAreArray(rows("SELECT id FROM results")));
@@ -69,7 +69,7 @@ TEST_F(Report, CsvHoldsEveryRowOfTheBookExactly) {
 
 TEST_F(Report, CsvFilters) {
   write_sample_book(book_);
-  screen(book_, subject_at("8x512", "Other GPU"), {timed("naive", "", 7)});
+  screen(book_, workload_at("8x512", "Other GPU"), {timed("naive", "", 7)});
   const std::string winners = print("--csv", {"--winners", "--device", "test gpu"});
   EXPECT_THAT(column(winners, "shape"), ElementsAre("8x512", "64x512", "512x512"));
   EXPECT_THAT(column(winners, "params"),
@@ -153,7 +153,7 @@ TEST_F(Report, ComparesWinnersWithBaselineSingleVariantAndFloor) {
 
 TEST_F(Report, TakesABaselineFromItsFinalAndKeepsItUnderALayoutFilter) {
   write_sample_book(book_);
-  screen(book_, subject_at("8x512"), {peer(Role::baseline, "vendor", 50)});
+  screen(book_, workload_at("8x512"), {peer(Role::baseline, "vendor", 50)});
   EXPECT_THAT(print("--markdown", {"--layout", "plain", "--shape", "8x512"}),
               HasSubstr("| 2.00× |  | 90% |"));
 }
@@ -177,18 +177,18 @@ TEST_F(Report, GivesNoAdviceThatTheTimesDoNotSupport) {
                                       failed("f", "TILE=4,SPLIT=1", Status::launch_error, ""),
                                       timed("twin", "", 10)};
   results.front().identity = results.back().identity = "same";
-  screen(book_, subject_at("4x4"), results);
-  hold_final(book_, subject_at("4x4"), {results.front()});
+  screen(book_, workload_at("4x4"), results);
+  hold_final(book_, workload_at("4x4"), {results.front()});
   EXPECT_THAT(print("--markdown"), Not(HasSubstr("\n- ")));
 }
 
 TEST_F(Report, MarksStaleProvisionalAndImportedWinners) {
   Measurement result = timed("f", "A=1", 10);
-  hold_final(book_, subject_at("1x4"), {result});
+  hold_final(book_, workload_at("1x4"), {result});
   result.build = "newer";
-  screen(book_, subject_at("1x4"), {result});
+  screen(book_, workload_at("1x4"), {result});
   result.origin = "imported";
-  screen(book_, subject_at("2x4"), {result});
+  screen(book_, workload_at("2x4"), {result});
   EXPECT_THAT(print("--markdown"),
               AllOf(HasSubstr("| stale |\n| `2x4`"), HasSubstr("| provisional, `imported` |")));
 }
@@ -198,7 +198,7 @@ TEST_F(Report, TakesTheNewestResultWhateverOrderAMergeLeftThemIn) {
   Measurement older = failed("f", "A=2", Status::crash, "");
   newer.created = 2'000'000;
   older.created = 1'000'000;
-  screen(book_, subject_at("4x4"), {timed("f", "A=1", 10), newer, older});
+  screen(book_, workload_at("4x4"), {timed("f", "A=1", 10), newer, older});
   EXPECT_THAT(print("--markdown"), AllOf(HasSubstr("`A=2` (at best 100% slower)"), Not(HasSubstr("crash"))));
 }
 
@@ -206,7 +206,7 @@ TEST_F(Report, SaysWhenThereIsNothingToShow) {
   screen(book_, {}, {});
   EXPECT_THAT(print("--markdown"), HasSubstr("no measurements"));
   EXPECT_THAT(parse_csv(print("--csv")), SizeIs(1));
-  screen(book_, subject_at("4x4"), {failed("f", "", Status::crash, "signal 11")});
+  screen(book_, workload_at("4x4"), {failed("f", "", Status::crash, "signal 11")});
   EXPECT_THAT(print("--markdown"), HasSubstr("there is no winner"));
 }
 

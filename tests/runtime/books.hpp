@@ -16,11 +16,12 @@ namespace tilebook::test {
 inline const std::string kGpu = "Some GPU (100 SMs)";
 inline const std::string kKernels = TILEBOOK_SOURCE_DIR "/tests/runtime/kernels";
 
+inline constexpr Coverage kVerified{.varied = Coverage::kEveryDim};
+
 /// A variant of the op `gemm` with tiles of `tile` by 64, a recipe, and no binary.
 inline Finalist tiled(int tile, double time_us, const std::string& require = "1") {
-  Finalist finalist;
-  finalist.measurement = {.family = "tiled",
-                          .params = fmt::format("TILE={},FUSED=true,MODE=fast", tile),
+  Finalist finalist{.coverage = kVerified};
+  finalist.measurement = {.variant = {"tiled", fmt::format("TILE={},FUSED=true,MODE=fast", tile)},
                           .timing = summarize({static_cast<float>(time_us)}),
                           .reproducible = true};
   finalist.program.image.recipe =
@@ -34,7 +35,7 @@ inline Finalist tiled(int tile, double time_us, const std::string& require = "1"
 inline void add_gemm(const std::string& shape, const std::vector<Finalist>& finalists,
                      const std::string& device = kGpu, const std::string& book = "tilebook.db") {
   Store(book, Store::Mode::write)
-      .add_final({"gemm", shape, device, "cold", "M,N,K", 0, "cuda", "sm_90a"}, finalists, "");
+      .add_final({{"gemm", shape, device}, "M,N,K", 0, "cuda", "sm_90a"}, finalists);
 }
 
 /// Compiles variants and records each as the winner of a shape.
@@ -57,15 +58,18 @@ inline void add_winners(const std::vector<std::pair<Shape, std::string>>& winner
     const StoredProgram program = build(builder.plan(variant, target, shape));
     const StoredProgram packer = build(builder.plan(family.layout->packer, target));
     const Finalist finalist{.measurement = {.layout = family.layout->name,
-                                            .family = family.name,
-                                            .params = variant.params(),
+                                            .variant = {family.name, variant.params()},
                                             .timing = summarize({static_cast<float>(shape[0])}),
                                             .reproducible = true},
+                            .coverage = kVerified,
                             .program = program,
                             .packer = packer};
-    store.add_final({family.op->name, format_shape(shape), device, "cold", join(family.op->dims, ","), 0,
-                     target.backend, target.arch},
-                    {&finalist, 1}, "");
+    store.add_final({{family.op->name, format_shape(shape), device},
+                     join(family.op->dims, ","),
+                     0,
+                     target.backend,
+                     target.arch},
+                    {&finalist, 1});
   }
 }
 

@@ -6,7 +6,7 @@
 
 #include <map>
 
-#include "db/lookup/book_file.hpp"
+#include "db/format/book_file.hpp"
 #include "runner/compile/compile_pool.hpp"
 #include "runner/measure/worker.hpp"
 #include "runner/process/system.hpp"
@@ -74,7 +74,7 @@ Ran Sandbox::finish(pid_t pid) {
 }
 
 Words Sandbox::rows(const std::string& query, const std::string& book) {
-  sql::Database database = open_book(book, false);
+  sql::Database database = open_book(book);
   Words found;
   for (sql::Statement row = database.query(query); row.next();) {
     std::string& line = found.emplace_back();

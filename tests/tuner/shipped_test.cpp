@@ -1,6 +1,7 @@
 #include <tilebook/error.hpp>
 #include <tilebook/lookup.hpp>
 
+#include "runner/compile/builder.hpp"
 #include "support/sandbox.hpp"
 #include "tuner/shipped/short_lists.hpp"
 #include "variants/selection.hpp"
@@ -21,7 +22,7 @@ class Shipped : public Sandbox {
     write("list.tsv",
           "device\tCard (132 SMs)\narch\tsm_90a\ndriver\t1\nmeasured\t1700000000\n# a comment\n"
           "mxfp4_gemm\t4x2880x512\t" +
-              variant_ + "\t2.5\t2.4\t2.6\t1\t1\n");
+              variant_ + "\t2.5\t2.4\t2.6\t1\t1\tM\t-\n");
   }
 
   void make_book(const std::string& path) const {
@@ -51,6 +52,27 @@ TEST_F(Shipped, AnswersAnUntunedShapeWithATileThatSuitsIt) {
   }
 }
 
+TEST_F(Shipped, ATimeIsStaleUnlessItIsOfTodaysCodeAndAGuessGoesWhereTheCardHasBeen) {
+  if (!has_nvrtc()) GTEST_SKIP() << "there is no NVRTC";
+  const auto table = [&](const std::string& path) {
+    make_book(path);
+    return Book::open(path).table("mxfp4_gemm", "Card (132 SMs)");
+  };
+  EXPECT_TRUE(table("old.db").best({4, 2880, 512}).value().stale());
+  const Shape shape{4, 2880, 512};
+  edit("list.tsv", "\t-",
+       "\t" + Builder().plan(registry_.variant(variant_), target_for_arch("sm_90a"), shape).code_hash);
+  const Table fresh = table("new.db");
+  EXPECT_FALSE(fresh.best(shape).value().stale());
+  EXPECT_TRUE(fresh.best({3, 2880, 512}));
+  EXPECT_FALSE(fresh.best({4, 2816, 512}));
+
+  Store book("new.db", Store::Mode::read);
+  write("again.tsv", format_short_lists(book, registry_));
+  const ShippedEntry again = read_short_lists("again.tsv").at(0);
+  EXPECT_EQ(again.code_hash + again.varied, read_short_lists("list.tsv").at(0).code_hash + "M");
+}
+
 TEST_F(Shipped, AMistakeIsReportedByItsLine) {
   edit("list.tsv", "TILE_M=", "GONE=");
   EXPECT_THAT([&] { variant_of(read_short_lists("list.tsv").at(0), registry_); },
@@ -76,8 +98,9 @@ TEST_F(Shipped, YieldsToALocalFinalEvenAnOlderAndSlowerOne) {
   make_book("shipped.db");
   {
     Store store("tilebook.db", Store::Mode::write);
-    const Measurement own{.created = 1, .layout = "fragments", .family = "mine", .timing = summarize({1000})};
-    store.add_final(read_short_lists("list.tsv").at(0).subject, std::vector<Finalist>{{own}}, "");
+    const Measurement own{
+        .created = 1, .layout = "fragments", .variant = {"mine"}, .timing = summarize({1000})};
+    store.add_final(read_short_lists("list.tsv").at(0).workload, std::vector<Finalist>{{own}});
     store.merge("shipped.db");
   }
   EXPECT_THAT(rows("SELECT family, origin, provisional FROM winners"), ElementsAre("mine|local|0"));

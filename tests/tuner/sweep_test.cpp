@@ -53,9 +53,9 @@ TEST_F(Sweep, StoresTheWinnerWithItsIntervalAndRepeatsNothing) {
   EXPECT_THAT(rows("SELECT length(samples) / 4 <= 3 FROM measurements WHERE params = 'V=200'"),
               ElementsAre("1"));
 
-  const std::string book = read_file("tilebook.db");
+  const Words book = rows("SELECT * FROM results");
   EXPECT_THAT(sweep(), Measures(0));
-  EXPECT_TRUE(read_file("tilebook.db") == book);
+  EXPECT_EQ(rows("SELECT * FROM results"), book);
   EXPECT_THAT(sweep({"--json"}).out, HasSubstr(R"("family": "f", "params": {"V": 1}, "status": "ok")"));
   EXPECT_THAT(sweep({"--retune"}), Measures(3));
 }
@@ -111,21 +111,25 @@ TEST_F(Sweep, ANewCompilerMakesResultsStale) {
   EXPECT_THAT(rows("SELECT substr(compiler, 1, 7) FROM winners"), ElementsAre("patched"));
 }
 
-TEST_F(Sweep, AStaleWinnerServesUntilItIsReplaced) {
-  family("f", "1", "work(v);");
+TEST_F(Sweep, AWinnerWhoseSourceNoLongerCompilesServesUntilItIsReplaced) {
+  family("f", "1", "work(1000 * v);");
   ASSERT_THAT(sweep(), Measures(1));
-  family("f", "1", "y[v] += 1;");
+  family("f", "1", "what?");
   EXPECT_THAT(sweep().err, HasSubstr("f:V=1 now fails"));
   EXPECT_THAT(rows("SELECT params, stale FROM winners"), ElementsAre("V=1|1"));
+  EXPECT_THAT(statuses(), ElementsAre("V=1|compile_error"));
   family("g", "100", "work(v);");
   EXPECT_THAT(sweep(), Measures(1));
   EXPECT_THAT(rows("SELECT params, stale FROM winners"), ElementsAre("V=100|0"));
 }
 
-TEST_F(Sweep, AWinnerThatLeavesTheSpaceIsReplaced) {
+TEST_F(Sweep, AWinnerThatLeavesTheSpaceStaysUntilItIsWithdrawn) {
   family("f", "1, 100", "work(v);");
   ASSERT_THAT(sweep(), Measures(2));
   family("f", "100", "work(v);");
+  EXPECT_THAT(sweep().err, HasSubstr("tuner withdraw --variant f:V=1"));
+  EXPECT_THAT(winners(), ElementsAre("V=1"));
+  EXPECT_THAT(tuner({"withdraw", "--variant", "f:V=1"}), Exits(0));
   EXPECT_THAT(sweep(), Measures(0));
   EXPECT_THAT(winners(), ElementsAre("V=100"));
 }
@@ -210,13 +214,16 @@ TEST_F(Sweep, ThreeShardsOfShapesMergeIntoOneSweep) { expect_shards_make_a_whole
 
 TEST_F(Sweep, ThreeShardsOfVariantsMergeIntoOneSweep) { expect_shards_make_a_whole({}); }
 
-TEST_F(Sweep, AJobArrayGivesTheShard) {
+TEST_F(Sweep, AJobArrayGivesTheShardOnlyWhenAsked) {
   family("f", "1", "work(v);");
   const Words array = {"SLURM_ARRAY_TASK_ID=3", "SLURM_ARRAY_TASK_MIN=1", "SLURM_ARRAY_TASK_STEP=2",
                        "SLURM_ARRAY_TASK_COUNT=3"};
-  EXPECT_THAT(sweep_with(array + Words{"SLURM_ARRAY_TASK_MAX=9"}), Refuses("--shard"));
-  EXPECT_THAT(sweep_with(array + Words{"SLURM_ARRAY_TASK_MAX=5"}, {"300", "400"}), Measures(1));
+  EXPECT_THAT(sweep_with(array + Words{"SLURM_ARRAY_TASK_MAX=9"}, {"--shard", "slurm"}), Refuses("--shard"));
+  EXPECT_THAT(sweep({"--shard", "slurm"}), Refuses("job array"));
+  EXPECT_THAT(sweep_with(array + Words{"SLURM_ARRAY_TASK_MAX=5"}, {"300", "400", "--shard", "slurm"}),
+              Measures(1));
   EXPECT_THAT(rows("SELECT shape FROM winners"), ElementsAre("300"));
+  EXPECT_THAT(sweep_with(array + Words{"SLURM_ARRAY_TASK_MAX=5"}, {"300", "400"}), Measures(2));
 }
 
 TEST_F(Sweep, ProcessesShareTheCompileCacheAndRebuildDamagedEntries) {

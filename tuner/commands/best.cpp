@@ -88,13 +88,15 @@ void print(const Answer& answer, const Shape& shape, bool json) {
         .params(choice.params());
     object.text("status", "ok").number("time_us", choice.time_us()).flag("exact", choice.exact());
     object.flag("provisional", choice.provisional()).flag("reproducible", choice.reproducible());
+    object.flag("stale", choice.stale());
     fmt::print("{}\n", object.text("origin", choice.origin()).str());
     return;
   }
   fmt::print("{}{}{}\n", choice.family(), choice.params().empty() ? "" : ":", choice.params());
-  fmt::print("  time    {:.2f} µs, {} cache{}{}\n", choice.time_us(), table.cache(),
+  fmt::print("  time    {:.2f} µs, {} cache{}{}{}\n", choice.time_us(), table.cache(),
              choice.exact() ? "" : " (not exact: an estimate, as this shape was not tuned on this device)",
-             choice.provisional() ? " (provisional: the next sweep runs a final)" : "");
+             choice.provisional() ? " (provisional: the next sweep runs a final)" : "",
+             choice.stale() ? " (stale: the time is that of an earlier build)" : "");
   fmt::print("  device  {}\n  layout  {}\n", table.device(), table.layout());
   if (choice.origin() != "local") fmt::print("  origin  {}: not measured on this machine\n", choice.origin());
 }

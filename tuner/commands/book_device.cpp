@@ -14,6 +14,7 @@ std::vector<Option> lookup_options() {
            "cpu, cuda:0 and so on, or a name in the book (default: the first GPU, else the CPU, else the "
            "book's only one)"},
           {"exact", "", "answer only for shapes that were tuned"},
+          {"calls", "N", "with --cache flush: the winners for N calls after each flush"},
           {"reproducible", "", "only variants whose launches agree bit for bit"},
           {"same-arch", "", "if the book lacks this machine's device, use one of its architecture"}};
 }
@@ -44,8 +45,13 @@ BookDevice book_device(const Arguments& arguments, const Book& book, const std::
 TableOptions table_options(const Arguments& arguments, const BookDevice& device) {
   if (arguments.has("same-arch") && device.arch.empty())
     throw Error("--same-arch needs one of this machine's devices, such as --device cuda:0");
-  return {arguments.text("layout"), cache_mode(arguments), arguments.has("reproducible"),
-          arguments.has("exact"), arguments.has("same-arch") ? device.arch : ""};
+  return {arguments.text("layout"),
+          cache_mode(arguments),
+          arguments.has("reproducible"),
+          arguments.has("exact"),
+          arguments.has("same-arch") ? device.arch : "",
+          false,
+          arguments.has("calls") ? read_method(arguments).calls : 0};
 }
 
 }  // namespace tilebook

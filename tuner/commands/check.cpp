@@ -23,13 +23,17 @@ int run(const Arguments& arguments) {
   session.builder().build_each(variants, session.target(), shape,
                                [&](const Variant& variant, const BuildPlan& plan, const Built& built) {
                                  Measurement result = session.describe(variant, plan, shape);
-                                 apply(built.error.empty()
-                                           ? worker.verify(session.trial(*variant.family, built.image))
-                                           : Outcome{Status::compile_error, built.error},
-                                       result);
+                                 Outcome outcome = outcome_of(built);
+                                 if (built.error.empty()) {
+                                   Trial trial = session.trial(*variant.family, built.image);
+                                   // The instruction model checks each access itself, and is slow.
+                                   trial.thorough = result.role == Role::candidate && !session.target().model;
+                                   outcome = worker.verify(trial);
+                                 }
+                                 session.apply(outcome, Checks::screening, result);
                                  failed += result.status == Status::ok ? 0 : 1;
                                  if (arguments.has("json")) {
-                                   objects.push_back(to_json(session.subject(shape), result)
+                                   objects.push_back(to_json(session.workload(shape), result)
                                                          .text("message", result.message)
                                                          .flag("reproducible", result.reproducible));
                                  } else {

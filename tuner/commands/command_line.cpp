@@ -6,6 +6,7 @@
 #include <csignal>
 #include <sstream>
 
+#include "db/format/sqlite.hpp"
 #include "runner/process/system.hpp"
 #include "tuner/commands/command_table.hpp"
 #include "variants/core/text.hpp"
@@ -88,6 +89,21 @@ int dispatch(const std::vector<std::string>& words) {
   }
 }
 
+// Even after Ctrl-C it waits a moment, so that the last results get past another sweep's commit.
+bool wait_for_book(const char* path, double seconds) {
+  constexpr double kMoment = 0.5;
+  constexpr double kLongest = 600;
+  static bool said = false;
+  if (seconds > kMoment && !std::exchange(said, true))
+    std::fprintf(stderr, "waiting for another program, which has locked %s\n", path);
+  return seconds < (interrupt_signal() != 0 ? kMoment : kLongest);
+}
+
+int interrupted() {
+  std::fputs("tuner: interrupted; the same command goes on from here\n", stderr);
+  return 128 + interrupt_signal();
+}
+
 }  // namespace
 
 Registration::Registration(Command command) {
@@ -99,14 +115,15 @@ const Command& find_command(const std::string& name) { return commands().at(name
 
 int run_tuner(const std::vector<std::string>& words) {
   std::signal(SIGXFSZ, SIG_IGN);  // a file past its size limit is then a failed write, as on a full disk
+  sql::set_wait_handler(wait_for_book);
   try {
     const int status = dispatch(words);
     if (std::fflush(stdout) != 0) throw Error("cannot write to standard output");
     return status;
   } catch (const Interrupted&) {
-    std::fputs("tuner: interrupted; the same command goes on from here\n", stderr);
-    return 128 + interrupt_signal();
+    return interrupted();
   } catch (const std::exception& error) {
+    if (interrupt_signal() != 0) return interrupted();
     std::string message = error.what();
     std::ranges::replace(message, '\n', ' ');
     std::fprintf(stderr, "tuner: %s\n", message.c_str());

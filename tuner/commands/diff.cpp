@@ -7,7 +7,7 @@
 #include <cmath>
 #include <map>
 
-#include "db/lookup/book_file.hpp"
+#include "db/format/book_file.hpp"
 #include "reports/destination.hpp"
 #include "reports/escape.hpp"
 #include "reports/markdown.hpp"
@@ -36,8 +36,8 @@ double read_threshold(const Arguments& arguments) {
 }
 
 Diff compare(const std::vector<std::string>& paths, const reports::Scope& scope, double threshold) {
-  sql::Database old_book = open_book(paths[0], false);
-  sql::Database new_book = open_book(paths[1], false);
+  sql::Database old_book = open_book(paths[0]);
+  sql::Database new_book = open_book(paths[1]);
   const sql::Transaction old_snapshot(old_book, sql::Transaction::Kind::read);
   const sql::Transaction new_snapshot(new_book, sql::Transaction::Kind::read);
   return reports::compare_books(old_book, new_book, scope, threshold);
@@ -49,13 +49,13 @@ std::string as_text(const Diff& diff) {
   };
   std::map<std::string, std::vector<std::vector<std::string>>> tables;
   for (const Change& change : diff.changes) {
-    const Subject& subject = change.subject;
-    auto& rows = tables[fmt::format("{} on {}, {} cache", subject.op, subject.device, subject.cache)];
+    const Workload& workload = change.workload;
+    auto& rows = tables[fmt::format("{} on {}, {}", workload.op, workload.device, workload.method())];
     if (rows.empty())
       rows.push_back({"shape", "layout", ">old µs", ">new µs", ">change", "verdict", "notes"});
     std::vector<std::string> notes = change.notes();
     if (change.changes_winner()) notes.push_back(change.after->name() + " replaces " + change.before->name());
-    rows.push_back({subject.shape, change.layout, time(change.before), time(change.after),
+    rows.push_back({workload.shape, change.workload.layout, time(change.before), time(change.after),
                     change.ratio() ? reports::format_change(*change.ratio()) : "-",
                     std::string(verdict_name(change.verdict)), join(notes, "; ")});
   }
@@ -67,7 +67,9 @@ std::string as_text(const Diff& diff) {
 std::string as_json(const std::optional<Winner>& winner) {
   if (!winner) return "null";
   JsonObject object;
-  object.text("family", winner->family).params(winner->params).number("time_us", winner->time.median);
+  object.text("family", winner->variant.family)
+      .params(winner->variant.params)
+      .number("time_us", winner->time.median);
   object.number("low_us", winner->time.low).number("high_us", winner->time.high);
   return object.text("driver", winner->driver)
       .text("compiler", winner->compiler)
@@ -78,11 +80,12 @@ std::string as_json(const std::optional<Winner>& winner) {
 std::string as_json(const Diff& diff) {
   std::vector<JsonObject> objects;
   for (const Change& change : diff.changes) {
-    const Subject& subject = change.subject;
+    const Workload& workload = change.workload;
     JsonObject& object = objects.emplace_back();
-    object.text("op", subject.op).text("shape", subject.shape).text("device", subject.device);
-    object.text("layout", change.layout)
-        .text("cache", subject.cache)
+    object.text("op", workload.op).text("shape", workload.shape).text("device", workload.device);
+    object.text("layout", change.workload.layout)
+        .text("cache", workload.cache)
+        .integer("calls", workload.calls)
         .text("verdict", verdict_name(change.verdict));
     object.number("change_percent", (change.ratio().value_or(NAN) - 1) * 100)
         .text("notes", join(change.notes(), "; "));

@@ -52,10 +52,10 @@ Recording load(const std::string& file, const Arguments& arguments) {
 
 std::optional<Candidate> locate(const std::vector<RecordedSpace>& spaces, const Measurement& measurement) {
   Recorded named;
-  named.set_params(measurement.params);
+  named.set_params(measurement.variant.params);
   for (std::size_t i = 0; i < spaces.size(); ++i) {
     const auto point = spaces[i].locate(named.settings);
-    if (point && spaces[i].contains(*point) && spaces[i].at(*point).family == measurement.family)
+    if (point && spaces[i].contains(*point) && spaces[i].at(*point).family == measurement.variant.family)
       return Candidate{i, *point};
   }
   return std::nullopt;
@@ -68,7 +68,7 @@ double time_of(const Recorded& result) { return result.status == "ok" ? result.t
 int replay(const std::string& file, const Arguments& arguments) {
   const Recording recording = load(file, arguments);
   const std::vector<RecordedSpace> spaces = recorded_spaces(recording);
-  const Subject subject = subject_of(recording.results.front());
+  const Workload workload = workload_of(recording.results.front());
   const std::string strategy_name = read_strategy(arguments);
   SearchSetup setup{.budget = static_cast<std::size_t>(arguments.integer("budget", 0, 1)),
                     .seed = static_cast<std::uint64_t>(arguments.integer("seed", 0, 0))};
@@ -77,7 +77,7 @@ int replay(const std::string& file, const Arguments& arguments) {
   Store book(book_path(arguments), Store::Mode::write);
   if (strategy_name == "model")
     setup.hints =
-        hints_from_book(book, subject, [&](const Measurement& known) { return locate(spaces, known); });
+        hints_from_book(book, workload, [&](const Measurement& known) { return locate(spaces, known); });
   const auto strategy = make_strategy(strategy_name, setup);
   std::size_t taken = 0;
   double best_us = INFINITY;
@@ -90,7 +90,7 @@ int replay(const std::string& file, const Arguments& arguments) {
   const auto answer = [&](const Candidate& candidate) {
     return measurement_of(spaces[candidate.space].at(candidate.point), "replayed");
   };
-  for (const Measurement& known : book.latest(subject)) {
+  for (const Measurement& known : book.latest(workload)) {
     if (const auto candidate = locate(spaces, known); candidate && answer(*candidate).build == known.build)
       take(*candidate);
   }
@@ -105,7 +105,7 @@ int replay(const std::string& file, const Arguments& arguments) {
       measurements.push_back(answer(candidate));
     }
   }
-  book.append(subject, measurements);
+  book.append(workload, measurements);
   if (interrupt_signal() != 0) throw Interrupted();
 
   const double optimum_us = time_of(*std::ranges::min_element(recording.results, {}, time_of));
@@ -113,7 +113,7 @@ int replay(const std::string& file, const Arguments& arguments) {
              std::isfinite(best_us)
                  ? fmt::format("; the best takes {:.3f} times the optimum", best_us / optimum_us)
                  : "");
-  const Summary summary = summarize_sweep(book, {subject}, "", arguments.has("json"));
+  const Summary summary = summarize_sweep(book, {{workload}}, "", arguments.has("json"));
   fmt::print("{}", summary.text);
   return summary.complete ? kDone : kFailed;
 }

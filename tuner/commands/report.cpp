@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "db/lookup/book_file.hpp"
+#include "db/format/book_file.hpp"
 #include "reports/csv.hpp"
 #include "reports/destination.hpp"
 #include "reports/markdown.hpp"
@@ -32,7 +32,7 @@ int run(const Arguments& arguments) {
   std::vector<reports::Group> groups;
   {
     // Sweeps cannot commit while this reads, and must not also wait for a slow pipe.
-    sql::Database book = open_book(book_path(arguments), false);
+    sql::Database book = open_book(book_path(arguments));
     const sql::Transaction snapshot(book, sql::Transaction::Kind::read);
     if (arguments.has("csv")) csv = reports::csv_report(book, scope, read_csv_rows(arguments));
     if (arguments.has("html") || arguments.has("markdown")) groups = reports::read_groups(book, scope);

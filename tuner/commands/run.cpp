@@ -45,17 +45,18 @@ Runnable build(Session& session, const Variant& variant, const Shape& shape) {
 std::optional<Runnable> winner(const Arguments& arguments, Session& session, const Shape& shape) {
   if (!arguments.has("db") && !fs::exists(book_path(arguments))) return std::nullopt;
   Store store(book_path(arguments), Store::Mode::read);
-  std::optional<Standing> best;
-  for (const Standing& entry : store.standings(session.subject(shape))) {
+  std::optional<Finalist> best;
+  for (const Finalist& entry : store.shortlists(session.workload(shape))) {
     const Measurement& result = entry.measurement;
-    if (!entry.winner || entry.program.empty() || arguments.text("layout", result.layout) != result.layout)
+    if (!entry.winner || entry.program.hash.empty() ||
+        arguments.text("layout", result.layout) != result.layout)
       continue;
     if (!best || result.timing.median < best->measurement.timing.median) best = entry;
   }
   if (!best) return std::nullopt;
-  return Runnable{
-      best->measurement.name(),
-      {store.program(best->program).image, best->measurement.layout, store.program(best->packer).image}};
+  store.load(*best);
+  return Runnable{best->measurement.name(),
+                  {best->program.image, best->measurement.layout, best->packer.image}};
 }
 
 std::optional<Runnable> choose(const Arguments& arguments, Session& session, const Shape& shape) {

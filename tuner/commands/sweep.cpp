@@ -48,14 +48,15 @@ std::optional<std::int64_t> slurm_value(const char* variable) {
 Shard read_shard(const Arguments& arguments) {
   std::int64_t index = 0;
   std::int64_t count = 1;
-  if (arguments.has("shard")) {
-    const std::string text = arguments.text("shard");
+  if (const std::string text = arguments.text("shard"); arguments.has("shard") && text != "slurm") {
     const std::vector<std::string_view> parts = split(text, '/');
     index = parts.size() == 2 ? parse_integer(parts[0]).value_or(-1) : -1;
     count = parts.size() == 2 ? parse_integer(parts[1]).value_or(0) : 0;
     if (index < 0 || index >= count)
-      throw Error("--shard takes I/N with I from 0 to N - 1, not " + quote(text));
-  } else if (const auto task = slurm_value("SLURM_ARRAY_TASK_ID")) {
+      throw Error("--shard takes I/N with I from 0 to N - 1, or slurm, not " + quote(text));
+  } else if (arguments.has("shard")) {
+    const auto task = slurm_value("SLURM_ARRAY_TASK_ID");
+    if (!task) throw Error("--shard slurm needs a Slurm job array, and SLURM_ARRAY_TASK_ID is not set");
     const std::int64_t first = slurm_value("SLURM_ARRAY_TASK_MIN").value_or(0);
     const std::int64_t step = std::max<std::int64_t>(slurm_value("SLURM_ARRAY_TASK_STEP").value_or(1), 1);
     count = slurm_value("SLURM_ARRAY_TASK_COUNT").value_or(0);
@@ -69,9 +70,10 @@ Shard read_shard(const Arguments& arguments) {
   return {static_cast<std::size_t>(index), static_cast<std::size_t>(count)};
 }
 
-int finish(const Arguments& arguments, Store& store, const std::vector<Subject>& subjects) {
-  const Summary summary = summarize_sweep(store, subjects, arguments.text("layout"), arguments.has("json"));
+int finish(const Arguments& arguments, Store& store, const std::vector<Swept>& swept) {
+  const Summary summary = summarize_sweep(store, swept, arguments.text("layout"), arguments.has("json"));
   fmt::print("{}", summary.text);
+  if (std::fflush(stdout) != 0) throw Error("cannot write to standard output");
   return summary.complete ? kDone : kFailed;
 }
 
@@ -88,21 +90,27 @@ int run_recheck(const Arguments& arguments) {
       shapes.insert(format_shape(shape));
   }
   const Method method = read_method(arguments);
-  std::vector<Subject> subjects = Store(book_path(arguments), Store::Mode::read).subjects();
+  std::vector<Workload> workloads =
+      Store(book_path(arguments), Store::Mode::read).workloads(Store::Having::winner);
   Worker worker(arguments.text("device") == "all" ? "" : arguments.text("device"));
-  std::erase_if(subjects, [&](const Subject& subject) {
-    return subject.op != arguments.text("op", subject.op) || subject.device != worker.info().name ||
-           subject.cache != method.cache || (!shapes.empty() && !shapes.contains(subject.shape));
+  std::erase_if(workloads, [&](const Workload& workload) {
+    return workload.op != arguments.text("op", workload.op) || workload.device != worker.info().name ||
+           workload.cache != method.cache ||
+           (arguments.has("calls") && workload.calls != method.calls &&
+            workload.calls != Key::kUnknownCalls) ||
+           (!shapes.empty() && !shapes.contains(workload.shape));
   });
-  for (const Subject& subject : subjects) shapes.erase(subject.shape);
-  if (subjects.empty() || !shapes.empty()) {
+  for (const Workload& workload : workloads) shapes.erase(workload.shape);
+  if (workloads.empty() || !shapes.empty()) {
     fmt::print(stderr, "tuner: {} has no {} winner to recheck on {}{}{}\n", book_path(arguments),
                method.cache, worker.info().name, shapes.empty() ? "" : " for ", join(shapes, ", "));
-    if (subjects.empty()) return kFailed;
+    if (workloads.empty()) return kFailed;
   }
   Store store(book_path(arguments), Store::Mode::write);
-  const bool held = recheck(worker, store, subjects, method);
-  return std::max(finish(arguments, store, subjects), held && shapes.empty() ? kDone : kFailed);
+  const bool held = recheck(worker, store, workloads, method);
+  std::vector<Swept> swept;
+  for (Workload& workload : workloads) swept.push_back({std::move(workload)});
+  return std::max(finish(arguments, store, swept), held && shapes.empty() ? kDone : kFailed);
 }
 
 int run(const Arguments& arguments) {
@@ -127,7 +135,10 @@ int run(const Arguments& arguments) {
   Session session(*registry, op, arguments.text("device"), read_method(arguments));
   check_sweep(session, shapes, options);
   Store store(book_path(arguments), Store::Mode::write);
-  return finish(arguments, store, sweep(session, store, shapes, options));
+  int status = kDone;
+  const bool held = sweep(session, store, shapes, options,
+                          [&](const std::vector<Swept>& swept) { status = finish(arguments, store, swept); });
+  return held ? status : kFailed;
 }
 
 const Registration kCommand(
@@ -148,7 +159,7 @@ const Registration kCommand(
           {"strategy", "NAME", "model (the default with a budget or a time limit), random or exhaustive"},
           {"time-limit", "SECONDS", "share this time among the shapes; each still gets a verified winner"},
           {"calls", "N", "with --cache flush: calls to time after each flush (default: 1)"},
-          {"shard", "I/N", "do part I of N, counted from 0 (default: this task of a Slurm job array)"},
+          {"shard", "I/N", "do part I of N, counted from 0; or slurm, for this task of a job array"},
           {"retune", "", "measure again what the book already has"},
           {"recheck", "", "verify and time the stored winners and baselines again, with no compiling"}}),
      run});

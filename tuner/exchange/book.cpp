@@ -26,10 +26,6 @@ std::string to_shape(const std::string& text) try {
   return "1";
 }
 
-std::int64_t count_measurements(Store& book) {
-  return book.database().integer("SELECT count(*) FROM measurements");
-}
-
 }  // namespace
 
 Recording load_recording(const std::filesystem::path& path, const Recorded& given) {
@@ -51,19 +47,16 @@ Recording load_recording(const std::filesystem::path& path, const Recorded& give
   return recording;
 }
 
-Subject subject_of(const Recorded& result) {
+Workload workload_of(const Recorded& result) {
   std::vector<std::string> dims;
   while (dims.size() < parse_shape(result.shape).size()) dims.push_back(fmt::format("D{}", dims.size()));
-  return {.op = result.op,
-          .shape = result.shape,
-          .device = result.device,
-          .cache = result.cache,
-          .dims = join(dims, ",")};
+  return {{.op = result.op, .shape = result.shape, .device = result.device, .cache = result.cache},
+          join(dims, ",")};
 }
 
 Measurement measurement_of(const Recorded& result, const std::string& origin) {
   Measurement measurement{
-      .layout = result.layout, .family = result.family, .params = result.params(), .origin = origin};
+      .layout = result.layout, .variant = {result.family, result.params()}, .origin = origin};
   measurement.status =
       static_cast<Status>(std::ranges::find(kStatusNames, result.status) - std::begin(kStatusNames));
   if (measurement.status == Status::ok) {
@@ -84,10 +77,10 @@ Measurement measurement_of(const Recorded& result, const std::string& origin) {
 }
 
 std::int64_t import_recording(const Recording& recording, Store& book) {
-  std::map<std::vector<std::string>, std::pair<Subject, std::vector<Measurement>>> groups;
+  std::map<std::vector<std::string>, std::pair<Workload, std::vector<Measurement>>> groups;
   for (const Recorded& result : recording.results) {
-    auto& [subject, measurements] = groups[{result.op, result.shape, result.device, result.cache}];
-    if (measurements.empty()) subject = subject_of(result);
+    auto& [workload, measurements] = groups[{result.op, result.shape, result.device, result.cache}];
+    if (measurements.empty()) workload = workload_of(result);
     measurements.push_back(measurement_of(result, "imported"));
   }
   // Another tuner's times would make a key's own results stale, and they may have been taken in another way.
@@ -100,18 +93,14 @@ std::int64_t import_recording(const Recording& recording, Store& book) {
                       key[0], key[1], quote(key[2])));
     }
   }
-  const std::int64_t before = count_measurements(book);
+  const std::int64_t before = book.measurement_count();
   for (const auto& [key, group] : groups) book.append(group.first, group.second);
-  return count_measurements(book) - before;
+  return book.measurement_count() - before;
 }
 
 std::vector<Recorded> export_results(Store& book, const Recorded& filter) {
-  std::vector<Subject> subjects;
-  for (auto row =
-           book.database().query("SELECT DISTINCT op, shape, device, cache FROM keys ORDER BY 1, 2, 3, 4");
-       row.next();) {
-    subjects.push_back({row.text(0), row.text(1), row.text(2), row.text(3)});
-  }
+  std::vector<Workload> workloads = book.workloads(Store::Having::anything);
+  std::ranges::sort(workloads, std::less<Key>());
   const auto matches = [&](const Recorded& result) {
     return std::ranges::all_of(kRecordedKeys, [&](const auto& key) {
       return (filter.*key.second).empty() || (result.*key.second).empty() ||
@@ -119,16 +108,16 @@ std::vector<Recorded> export_results(Store& book, const Recorded& filter) {
     });
   };
   std::vector<Recorded> results;
-  for (const Subject& subject : subjects) {
+  for (const Workload& workload : workloads) {
     const Recorded place{
-        .op = subject.op, .shape = subject.shape, .device = subject.device, .cache = subject.cache};
+        .op = workload.op, .shape = workload.shape, .device = workload.device, .cache = workload.cache};
     if (!matches(place)) continue;
-    for (const Measurement& measurement : book.latest(subject)) {
+    for (const Measurement& measurement : book.latest(workload)) {
       Recorded result = place;
       result.layout = measurement.layout;
-      result.family = measurement.family;
+      result.family = measurement.variant.family;
       if (measurement.role != Role::candidate || !matches(result)) continue;
-      result.set_params(measurement.params);
+      result.set_params(measurement.variant.params);
       result.status = status_name(measurement.status);
       result.time_us = measurement.timing.median;
       result.samples_us.assign(measurement.timing.samples.begin(), measurement.timing.samples.end());

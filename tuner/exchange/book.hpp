@@ -14,7 +14,7 @@ inline constexpr const char* kUnknownDevice = "unknown";
 /// where those are set, else the file's own, else a default.
 Recording load_recording(const std::filesystem::path& path, const Recorded& given);
 
-Subject subject_of(const Recorded& result);
+Workload workload_of(const Recorded& result);
 
 /// It has the same id whenever it is made from the same result, so that importing a file twice adds nothing.
 Measurement measurement_of(const Recorded& result, const std::string& origin);
@@ -22,7 +22,7 @@ Measurement measurement_of(const Recorded& result, const std::string& origin);
 /// Gives the number of results that the book lacked.
 std::int64_t import_recording(const Recording& recording, Store& book);
 
-/// The newest result of each candidate, for the subjects and layouts that match the fields set in `filter`.
+/// The newest result of each candidate, for the workloads and layouts that match the fields set in `filter`.
 std::vector<Recorded> export_results(Store& book, const Recorded& filter);
 
 }  // namespace tilebook

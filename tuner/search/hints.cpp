@@ -17,18 +17,18 @@ constexpr std::size_t kLookedAt = 32;  // as some have no variant that fits
 constexpr std::size_t kFromEach = 8;
 constexpr std::size_t kHints = 16;
 
-/// The subjects of the same op, by their distance.
-std::multimap<double, Subject> neighbours(Store& book, const Subject& subject) {
-  const Shape here = parse_shape(subject.shape);
-  std::multimap<double, Subject> found;
-  for (Subject& other : book.subjects()) {
-    const Shape there = other.op == subject.op ? parse_shape(other.shape) : Shape();
+/// The workloads of the same op, by their distance.
+std::multimap<double, Workload> neighbours(Store& book, const Workload& workload) {
+  const Shape here = parse_shape(workload.shape);
+  std::multimap<double, Workload> found;
+  for (Workload& other : book.workloads(Store::Having::winner)) {
+    const Shape there = other.op == workload.op ? parse_shape(other.shape) : Shape();
     if (there.size() != here.size()) continue;
-    double distance = (other.device == subject.device ? 0 : kOtherDevice) +
-                      (other.cache == subject.cache ? 0 : kOtherCache);
+    double distance = (other.device == workload.device ? 0 : kOtherDevice) +
+                      (other.cache == workload.cache ? 0 : kOtherCache);
     for (std::size_t i = 0; i < here.size(); ++i)
       distance += std::abs(std::log2(static_cast<double>(here[i]) / static_cast<double>(there[i])));
-    if (other.backend == subject.backend || other.backend.empty() || subject.backend.empty())
+    if (other.backend == workload.backend || other.backend.empty() || workload.backend.empty())
       found.emplace(distance, std::move(other));
   }
   return found;
@@ -36,10 +36,10 @@ std::multimap<double, Subject> neighbours(Store& book, const Subject& subject) {
 
 }  // namespace
 
-std::vector<Candidate> hints_from_book(Store& book, const Subject& subject, const Locator& locate) {
+std::vector<Candidate> hints_from_book(Store& book, const Workload& workload, const Locator& locate) {
   std::multimap<double, Candidate> ranked;
   std::size_t looked = 0, used = 0;
-  for (const auto& [distance, neighbour] : neighbours(book, subject)) {
+  for (const auto& [distance, neighbour] : neighbours(book, workload)) {
     if (used == kNeighbours || looked++ == kLookedAt) break;
     std::vector<Measurement> results = book.latest(neighbour);
     std::erase_if(results, [](const Measurement& result) { return result.status != Status::ok; });

@@ -11,6 +11,6 @@ namespace tilebook {
 using Locator = std::function<std::optional<Candidate>(const Measurement&)>;
 
 /// What was fastest on the nearest shapes and on other devices, the most promising first.
-std::vector<Candidate> hints_from_book(Store& book, const Subject& subject, const Locator& locate);
+std::vector<Candidate> hints_from_book(Store& book, const Workload& workload, const Locator& locate);
 
 }  // namespace tilebook

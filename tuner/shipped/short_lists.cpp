@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "runner/compile/builder.hpp"
 #include "variants/core/text.hpp"
@@ -21,33 +22,35 @@ double number(std::string_view text) {
   return value;
 }
 
-// `op shape variant time_us low_us high_us reproducible any_size`, after the lines that all rows share.
+// `op shape variant time_us low_us high_us reproducible any_size varied code_hash`, after the lines that all
+// rows share.
 ShippedEntry read_row(const std::vector<std::string_view>& fields,
                       std::map<std::string, std::string>& header) {
-  const std::size_t colon = std::min(fields[2].find(':'), fields[2].size());
   const double time_us = number(fields[3]);
-  return {.subject = {.op = std::string(fields[0]),
-                      .shape = std::string(fields[1]),
-                      .device = header["device"],
-                      .arch = header["arch"]},
+  return {.workload = {{.op = std::string(fields[0]),
+                        .shape = std::string(fields[1]),
+                        .device = header["device"]},
+                       "",
+                       0,
+                       "",
+                       header["arch"]},
           .measurement =
               {.created = static_cast<std::int64_t>(number(header["measured"]) * 1e6),
-               .family = std::string(fields[2].substr(0, colon)),
-               .params = std::string(fields[2].substr(std::min(colon + 1, fields[2].size()))),
+               .variant = VariantName::parse(fields[2]),
                .timing = {{static_cast<float>(time_us)}, time_us, number(fields[4]), number(fields[5])},
                .reproducible = fields[6] == "1",
                .driver = header["driver"],
                .origin = "shipped"},
-          .any_size = fields[7] == "1"};
+          .any_size = fields[7] == "1",
+          .varied = std::string(fields[8]),
+          .code_hash = std::string(fields[9])};
 }
 
-bool has_compiler(Builder& builder, const Variant& variant, const Target& target, ShapeView shape) {
-  try {
-    builder.plan(variant, target, shape);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
+// Empty if there is no compiler for the target here.
+std::string code_hash(Builder& builder, const Variant& variant, const Target& target, ShapeView shape) try {
+  return builder.plan(variant, target, shape).code_hash;
+} catch (const Error&) {
+  return "";
 }
 
 void add_programs(Builder& builder, const std::vector<Variant>& variants, const Target& target,
@@ -62,6 +65,7 @@ void add_programs(Builder& builder, const std::vector<Variant>& variants, const 
                        Finalist& finalist = finalists[next++];
                        finalist.program = to_stored(plan, built.image);
                        finalist.packer = to_stored(packing, packer.image);
+                       finalist.measurement.fingerprint = fingerprint_of(built.image, packer.image);
                        finalist.measurement.compiler = plan.compiler;
                        finalist.measurement.source_hash = plan.source_hash;
                      });
@@ -69,7 +73,8 @@ void add_programs(Builder& builder, const std::vector<Variant>& variants, const 
 
 void ship_shape(std::span<const ShippedEntry> entries, const Registry& registry, Builder& builder,
                 Store& store) {
-  const Subject& key = entries.front().subject;
+  const Workload& key = entries.front().workload;
+  const Op& op = registry.op(key.op);
   const Target target = target_for_arch(key.arch);
   const Shape shape = parse_shape(key.shape);
   std::vector<Finalist> finalists;
@@ -77,7 +82,12 @@ void ship_shape(std::span<const ShippedEntry> entries, const Registry& registry,
   for (const ShippedEntry& entry : entries) {
     try {
       const Variant variant = variant_of(entry, registry);
-      Finalist finalist{entry.measurement, variant.family->tolerance, entry.any_size};
+      Finalist finalist{entry.measurement,
+                        variant.family->tolerance,
+                        {.any_size = entry.any_size, .large = variant.family->large}};
+      for (std::size_t dim = 0; dim < op.dims.size(); ++dim)
+        finalist.coverage.varied |= std::ranges::count(split(entry.varied, ','), op.dims[dim]) << dim;
+      finalist.measurement.stale = code_hash(builder, variant, target, shape) != entry.code_hash;
       finalist.measurement.id =
           hash_of({key.op, key.shape, key.device, variant.name(), std::to_string(entry.measurement.created)})
               .substr(0, 16);
@@ -92,7 +102,7 @@ void ship_shape(std::span<const ShippedEntry> entries, const Registry& registry,
     }
   }
   if (candidates.empty()) return;
-  if (has_compiler(builder, candidates.front(), target, shape)) {
+  if (!code_hash(builder, candidates.front(), target, shape).empty()) {
     add_programs(builder, candidates, target, shape, finalists);
   } else {
     fmt::print(stderr, "{} {}: no binaries, because there is no compiler for {}\n", key.op, key.shape,
@@ -100,14 +110,64 @@ void ship_shape(std::span<const ShippedEntry> entries, const Registry& registry,
     for (std::size_t i = 0; i < candidates.size(); ++i)
       finalists[i].program.image.recipe = candidates[i].resolve(target, shape);
   }
-  const Op& op = registry.op(key.op);
-  store.add_final(
-      {key.op, key.shape, key.device, key.cache, join(op.dims, ","), static_cast<std::int64_t>(op.dynamic),
-       target.backend, key.arch, op.flops.evaluate(shape), op.bytes(shape)},
-      finalists, "");
+  store.add_final({key, join(op.dims, ","), static_cast<std::int64_t>(op.dynamic), target.backend, key.arch,
+                   op.flops.evaluate(shape), op.bytes(shape)},
+                  finalists);
+}
+
+std::string format_row(const Finalist& finalist, const Workload& workload, const Variant& variant,
+                       Builder& builder) {
+  const Measurement& result = finalist.measurement;
+  const BuildPlan plan = builder.plan(variant, target_for_arch(workload.arch), parse_shape(workload.shape));
+  if (plan.source_hash != result.source_hash)
+    throw Error(fmt::format("{} at {} is not of today's source; sweep again", result.name(), workload.shape));
+  std::vector<std::string> varied;
+  for (std::size_t dim = 0; dim < variant.family->op->dims.size(); ++dim) {
+    if ((finalist.coverage.varied >> dim & 1) != 0) varied.push_back(variant.family->op->dims[dim]);
+  }
+  return fmt::format("{}\t{}\t{}\t{:.3f}\t{:.3f}\t{:.3f}\t{:d}\t{:d}\t{}\t{}\n", workload.op, workload.shape,
+                     result.name(), result.timing.median, result.timing.low, result.timing.high,
+                     result.reproducible, finalist.coverage.any_size,
+                     varied.empty() ? "-" : join(varied, ","), result.stale ? "-" : plan.code_hash);
 }
 
 }  // namespace
+
+std::string format_short_lists(Store& store, const Registry& registry) {
+  constexpr int kBestFew = 3;
+  std::vector<Workload> workloads = store.workloads(Store::Having::winner);
+  std::erase_if(workloads, [](const Workload& workload) { return workload.cache != "cold"; });
+  std::ranges::sort(workloads, {}, [](const Workload& workload) {
+    return std::pair(workload.op, parse_shape(workload.shape));
+  });
+  if (workloads.empty()) throw Error("the book has no cold winner");
+  Builder builder;
+  Measurement newest;
+  std::string rows;
+  for (const Workload& workload : workloads) {
+    if (workload.device != workloads.front().device) throw Error("the book has more than one device");
+    int rank = 0;
+    bool lacks_any_size = true;
+    bool lacks_general = true;
+    for (const Finalist& finalist : store.shortlists(workload)) {
+      if (finalist.provisional) break;
+      const Variant variant = registry.variant(finalist.measurement.name());
+      if (finalist.winner) std::tie(rank, lacks_any_size, lacks_general) = std::tuple(0, true, true);
+      // Beside the best few, a list keeps what it needs to answer for other shapes.
+      const bool any_size = finalist.coverage.any_size && std::exchange(lacks_any_size, false);
+      const bool general = variant.family->specialize.empty() && std::exchange(lacks_general, false);
+      if (rank++ >= kBestFew && !any_size && !general && variant.family->role == Role::candidate) continue;
+      rows += format_row(finalist, workload, variant, builder);
+      if (finalist.measurement.created > newest.created) newest = finalist.measurement;
+    }
+  }
+  return fmt::format(
+      "# Written by scripts/ship from a book of one device. Times are cold, in microseconds.\n"
+      "device\t{}\narch\t{}\ndriver\t{}\nmeasured\t{}\n"
+      "# op\tshape\tvariant\ttime\tlow\thigh\treproducible\tany size\tverified along\tcode that was "
+      "timed\n{}",
+      workloads.front().device, workloads.front().arch, newest.driver, newest.created / 1'000'000, rows);
+}
 
 std::vector<ShippedEntry> read_short_lists(const std::filesystem::path& file) {
   const std::string text = read_text(file, 16 << 20);
@@ -119,9 +179,9 @@ std::vector<ShippedEntry> read_short_lists(const std::filesystem::path& file) {
     const std::vector<std::string_view> fields = split(trim(line), '\t');
     if (fields.empty() || line.starts_with('#')) continue;
     try {
-      if (fields.size() != 2 && fields.size() != 8) throw Error("a line has 2 or 8 fields, parted by tabs");
+      if (fields.size() != 2 && fields.size() != 10) throw Error("a line has 2 or 10 fields, parted by tabs");
       if (fields.size() == 2) header[std::string(fields[0])] = fields[1];
-      if (fields.size() == 8) entries.emplace_back(read_row(fields, header)).place = place;
+      if (fields.size() == 10) entries.emplace_back(read_row(fields, header)).place = place;
     } catch (const Error& error) {
       throw Error(place + ": " + error.what());
     }
@@ -132,10 +192,10 @@ std::vector<ShippedEntry> read_short_lists(const std::filesystem::path& file) {
 Variant variant_of(const ShippedEntry& entry, const Registry& registry) {
   try {
     Variant variant = registry.variant(entry.measurement.name());
-    if (variant.name() != entry.measurement.name() || variant.family->op->name != entry.subject.op)
+    if (variant.name() != entry.measurement.name() || variant.family->op->name != entry.workload.op)
       throw Error("it is now " + variant.name());
     const std::string reason =
-        variant.objection(target_for_arch(entry.subject.arch), parse_shape(entry.subject.shape));
+        variant.objection(target_for_arch(entry.workload.arch), parse_shape(entry.workload.shape));
     if (!reason.empty()) throw Error(reason);
     return variant;
   } catch (const Error& error) {
@@ -147,8 +207,8 @@ void ship(const std::vector<ShippedEntry>& entries, const Registry& registry, St
   Builder builder;
   for (auto first = entries.begin(); first != entries.end();) {
     const auto last = std::find_if(first, entries.end(), [&](const ShippedEntry& entry) {
-      return entry.subject.op != first->subject.op || entry.subject.shape != first->subject.shape ||
-             entry.subject.device != first->subject.device;
+      return entry.workload.op != first->workload.op || entry.workload.shape != first->workload.shape ||
+             entry.workload.device != first->workload.device;
     });
     ship_shape({first, last}, registry, builder, store);
     first = last;

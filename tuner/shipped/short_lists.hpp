@@ -13,9 +13,11 @@ namespace tilebook {
 
 struct ShippedEntry {
   std::string place;  // file:line
-  Subject subject;    // its op, shape, device and arch
+  Workload workload;  // its op, shape, device and arch
   Measurement measurement;
   bool any_size = false;
+  std::string varied;     // the dimensions that it was verified along on the card, joined by commas
+  std::string code_hash;  // BuildPlan::code_hash of what was timed
 };
 
 /// Each short list in its order, the winner first, then the baselines and floors.
@@ -24,7 +26,11 @@ std::vector<ShippedEntry> read_short_lists(const std::filesystem::path& file);
 /// Throws, with the entry's place, unless its variant still exists and is valid for its shape.
 Variant variant_of(const ShippedEntry& entry, const Registry& registry);
 
-/// Adds them as finals, with binaries if their compiler is here. An entry whose variant is gone is left out.
+/// Adds them as finals, with binaries if their compiler is here. An entry whose variant is gone is left out,
+/// and one whose code has changed since it was timed is marked stale.
 void ship(const std::vector<ShippedEntry>& entries, const Registry& registry, Store& store);
+
+/// The text of a book's cold short lists. The book must be of one device, and of today's source.
+std::string format_short_lists(Store& store, const Registry& registry);
 
 }  // namespace tilebook

@@ -30,7 +30,21 @@ void Pipeline::Exchange::note_time(const std::string& layout, double time_us) {
   if (best == 0 || time_us < best) best = time_us;
 }
 
-Pipeline::Pipeline(ShapeRun& run) : run_(run) {
+double Pipeline::Exchange::seconds_left() const {
+  constexpr double kLaunchesInBriefFinal = 12;
+  double final_us = 0;
+  for (const auto& [layout, time_us] : best_us) final_us += kLaunchesInBriefFinal * time_us;
+  const double left = std::chrono::duration<double>(deadline - Clock::now()).count() - final_us * 1e-6;
+  return final_us > 0 ? left : std::max(left, 1e-9);
+}
+
+bool Pipeline::is_late() const {
+  const std::scoped_lock lock(exchange_->mutex);
+  return exchange_->seconds_left() <= 0;
+}
+
+Pipeline::Pipeline(ShapeRun& run, Clock::time_point deadline) : run_(run) {
+  exchange_->deadline = deadline;
   for (const auto& worker : run.session.workers())
     threads_.emplace_back([this, &worker] { measure(*worker); });
 }
@@ -51,16 +65,21 @@ void Pipeline::measure(Worker& worker) {
   Exchange& exchange = *exchange_;
   std::unique_lock lock(exchange.mutex);
   for (;;) {
-    exchange.changed.wait(lock, [&] { return exchange.closed || !exchange.jobs.empty(); });
+    auto next = exchange.jobs.end();
+    exchange.changed.wait(lock, [&] {
+      next = exchange.seconds_left() > 0 ? exchange.jobs.begin()
+                                         : std::ranges::find_if(exchange.jobs, &Job::peer);
+      return exchange.closed || next != exchange.jobs.end();
+    });
     if (exchange.closed) return;
-    const Job job = std::move(exchange.jobs.front());
-    exchange.jobs.pop_front();
-    const double best_us = job.peer ? 0 : exchange.best_us[job.trial.layout];
+    const Job job = std::move(*next);
+    exchange.jobs.erase(next);
+    const Pace pace{job.peer ? 0 : exchange.best_us[job.trial.layout], exchange.seconds_left()};
     ++exchange.measuring;
     lock.unlock();
     Event event{job.item};
     try {
-      event.outcome = worker.screen(job.trial, best_us);
+      event.outcome = worker.screen(job.trial, pace);
     } catch (...) {
       event.trouble = std::current_exception();
     }
@@ -88,7 +107,9 @@ void Pipeline::add(const Variant& variant, Done done) {
 }
 
 void Pipeline::know(const Measurement& result) {
-  if (!result.identity.empty()) measured_.emplace(result.identity, result.name());
+  // A failure in a final may be at a size that a twin's requirements do not allow.
+  const bool for_twins = result.status == Status::ok || result.checks != Checks::final;
+  if (for_twins && !result.identity.empty()) measured_.emplace(result.identity, result.name());
   if (result.status != Status::ok || result.role != Role::candidate) return;
   const std::scoped_lock lock(exchange_->mutex);
   exchange_->note_time(result.layout, result.timing.median);
@@ -140,10 +161,11 @@ void Pipeline::on_built(std::size_t id, Built built) {
   compiling_.erase(id);
   Item& item = items_.at(id);
   if (!built.error.empty()) {
-    apply({Status::compile_error, built.error}, item.result);
+    run_.session.apply(outcome_of(built), Checks::screening, item.result);
     finish(id);
     return;
   }
+  item.result.fingerprint = fingerprint_of(built.image, run_.session.packer(*item.family->layout).image);
   const std::string& identity = item.result.identity = identity_of(*item.family, built.image, run_.shape);
   if (const auto original = measured_.find(identity); original != measured_.end()) {
     finish_as_twin(id, run_.history.at(original->second));
@@ -157,7 +179,7 @@ void Pipeline::on_built(std::size_t id, Built built) {
 
 void Pipeline::on_measured(std::size_t id, const Outcome& outcome) {
   run_.progress.warn_of(outcome.health);
-  apply(outcome, items_.at(id).result);
+  run_.session.apply(outcome, Checks::screening, items_.at(id).result);
   const Measurement original = items_.at(id).result;
   finish(id);
   const auto waiting = twins_.extract(original.identity);
@@ -167,13 +189,14 @@ void Pipeline::on_measured(std::size_t id, const Outcome& outcome) {
 void Pipeline::finish_as_twin(std::size_t id, const Measurement& original) {
   const std::string message =
       original.status == Status::ok ? "the same binary and launch as " + original.name() : original.message;
-  apply({original.status,
-         message,
-         original.timing.samples,
-         original.reproducible,
-         false,
-         {original.registers, original.shared_bytes, original.spill_bytes}},
-        items_.at(id).result);
+  run_.session.apply({original.status,
+                      message,
+                      original.timing.samples,
+                      original.reproducible,
+                      false,
+                      original.status != Status::ok && original.checks == Checks::none,
+                      {original.registers, original.shared_bytes, original.spill_bytes}},
+                     Checks::screening, items_.at(id).result);
   finish(id);
 }
 

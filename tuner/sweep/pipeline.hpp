@@ -16,7 +16,7 @@ class Pipeline {
  public:
   using Done = std::function<void(const Measurement&)>;
 
-  explicit Pipeline(ShapeRun& run);
+  Pipeline(ShapeRun& run, Clock::time_point deadline);
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
   ~Pipeline();
@@ -29,6 +29,10 @@ class Pipeline {
 
   /// Waits a moment, and handles what has finished.
   void advance();
+
+  /// Whether some variant is right, and the time that is left is needed for a brief final. No candidate
+  /// starts then.
+  bool is_late() const;
 
   /// Gives up the variants that no worker has begun.
   void abandon();
@@ -63,11 +67,13 @@ class Pipeline {
     std::deque<Event> events;
     std::deque<Job> jobs;
     std::map<std::string, double> best_us;  // by layout
+    Clock::time_point deadline;
     bool closed = false;
     int measuring = 0;
 
     void post(Event event);
     void note_time(const std::string& layout, double time_us);  // with the mutex held
+    double seconds_left() const;                                // likewise
   };
 
   void measure(Worker& worker);

@@ -2,47 +2,66 @@
 
 #include <fmt/core.h>
 
-#include "tuner/sweep/contest.hpp"
+#include <algorithm>
+
+#include "tuner/sweep/ranking.hpp"
 
 namespace tilebook {
+namespace {
 
-bool recheck(Worker& worker, Store& store, const std::vector<Subject>& subjects, const Method& method) {
+// Gives false if a winner is withdrawn, or if the machine has failed.
+bool recheck_one(Worker& worker, Store& store, const Workload& workload, Method method, Progress& progress) {
+  std::vector<Finalist> finalists = store.shortlists(workload);
+  std::erase_if(finalists, [](const Finalist& finalist) { return finalist.program.hash.empty(); });
+  const auto newest = std::ranges::max_element(finalists, {}, &Finalist::swept);
+  if (newest == finalists.end() || newest->fixture.empty()) {
+    progress.warn(workload.shape, fmt::format("the book cannot recheck {}, which had no final here; sweep it",
+                                              workload.shape));
+    return true;
+  }
+  // A recheck takes in no new variant, so one that waits for a final must go on waiting.
+  const bool waiting = store.awaits_final(workload);
+  const FinalNotes notes{store.blob(newest->fixture),
+                         waiting ? FinalNotes::Kind::brief : FinalNotes::Kind::full, waiting ? 0 : INT64_MAX,
+                         true};
+  for (Finalist& finalist : finalists) store.load(finalist);
+  method.calls = std::max(static_cast<int>(workload.calls), 1);
+  worker.prepare({Fixture::parse(notes.fixture), parse_shape(workload.shape), method});
+  if (workload.calls != Key::kUnknownCalls) {
+    time_in_turn(worker, finalists, progress);
+  } else {
+    // A new time could not be told from a regression.
+    for (Finalist& finalist : finalists)
+      judge_untimed(worker.verify(trial_of(finalist, true)), worker, finalist);
+  }
+
+  bool held = true;
+  bool machine_failed = false;
+  std::vector<Measurement> failures;
+  for (const Finalist& finalist : finalists) {
+    const Measurement& result = finalist.measurement;
+    if (result.status == Status::ok) continue;
+    const bool verdict = result.checks != Checks::none;
+    if (verdict) failures.push_back(result);
+    machine_failed = machine_failed || !verdict;
+    held = held && !finalist.winner;
+    progress.warn(workload.shape + result.name(),
+                  fmt::format("{}: {}{} {}: {}: {}", workload.shape, finalist.winner ? "the winner " : "",
+                              result.name(), verdict ? "is withdrawn" : "could not be run, and stays",
+                              status_name(result.status), result.message));
+  }
+  store.append(workload, failures);
+  if (!machine_failed) store.add_final(workload, rank(std::move(finalists)), notes);
+  return held && !machine_failed;
+}
+
+}  // namespace
+
+bool recheck(Worker& worker, Store& store, const std::vector<Workload>& workloads, const Method& method) {
   Progress progress(0, Clock::time_point::max());
   bool held = true;
-  for (const Subject& subject : subjects) {
-    std::vector<Contender> contenders;
-    std::string fixture;
-    for (const Standing& entry : store.standings(subject)) {
-      if (entry.program.empty()) continue;
-      contenders.push_back(stored_contender(store, entry));
-      if (fixture.empty()) fixture = store.blob(entry.fixture);
-    }
-    if (fixture.empty()) {
-      progress.warn(
-          subject.shape,
-          fmt::format("the book cannot recheck {}, which had no final here; sweep it", subject.shape));
-      continue;
-    }
-    if (from_wire<std::int32_t>(fixture) != Fixture().version)
-      throw Error("the book's checks for " + subject.shape + " come from a newer Tilebook");
-    worker.prepare({from_wire<Fixture>(fixture), parse_shape(subject.shape), method});
-    time_in_turn(worker, contenders, progress);
-
-    std::vector<Measurement> failures;
-    for (Contender& contender : contenders) {
-      const Measurement& result = contender.result();
-      if (result.status == Status::ok) continue;
-      failures.push_back(result);
-      held = held && !contender.standing;
-      progress.warn(
-          subject.shape + result.name(),
-          fmt::format("{}: {}{} is withdrawn: {}: {}", subject.shape, contender.standing ? "the winner " : "",
-                      result.name(), status_name(result.status), result.message));
-    }
-    store.append(subject, failures);
-    // A recheck takes in no new contender, so one that waits for a final must go on waiting.
-    store.add_final(subject, rank(contenders), fixture, store.awaits_final(subject) ? 0 : INT64_MAX);
-  }
+  for (const Workload& workload : workloads)
+    held = recheck_one(worker, store, workload, method, progress) && held;
   return held;
 }
 

@@ -9,6 +9,6 @@ namespace tilebook {
 
 /// Verifies and times the stored short lists, baselines and floors again, from the book's binaries alone.
 /// Those that fail are withdrawn. Gives false if a winner was.
-bool recheck(Worker& worker, Store& store, const std::vector<Subject>& subjects, const Method& method);
+bool recheck(Worker& worker, Store& store, const std::vector<Workload>& workloads, const Method& method);
 
 }  // namespace tilebook

@@ -16,8 +16,8 @@ std::optional<double> time_of(const Measurement& result) {
 
 std::optional<Candidate> locate(const ShapeRun& run, const std::vector<Space>& spaces,
                                 const Measurement& result) {
-  const auto space =
-      std::ranges::find_if(spaces, [&](const Space& one) { return one.family().name == result.family; });
+  const auto space = std::ranges::find_if(
+      spaces, [&](const Space& one) { return one.family().name == result.variant.family; });
   const auto variant = space == spaces.end() ? std::nullopt : run.variant_of(result);
   if (!variant || !space->contains(variant->point)) return std::nullopt;
   return Candidate{static_cast<std::size_t>(space - spaces.begin()), variant->point};
@@ -26,7 +26,7 @@ std::optional<Candidate> locate(const ShapeRun& run, const std::vector<Space>& s
 SearchSetup search_setup(ShapeRun& run, const std::vector<Space>& spaces, const SweepOptions& options) {
   SearchSetup setup{.budget = options.budget, .seed = options.seed};
   if (options.strategy == "model") {
-    setup.hints = hints_from_book(run.store, run.subject,
+    setup.hints = hints_from_book(run.store, run.workload,
                                   [&](const Measurement& result) { return locate(run, spaces, result); });
   }
   for (const Space& space : spaces) {
@@ -40,12 +40,13 @@ SearchSetup search_setup(ShapeRun& run, const std::vector<Space>& spaces, const 
 
 class Screening {
  public:
-  Screening(ShapeRun& run, const std::vector<Space>& spaces, const SweepOptions& options)
+  Screening(ShapeRun& run, const std::vector<Space>& spaces, const SweepOptions& options,
+            Clock::time_point deadline)
       : run_(run),
         spaces_(spaces),
         options_(options),
         strategy_(make_strategy(options.strategy, search_setup(run, spaces, options))),
-        pipeline_(run) {}
+        pipeline_(run, deadline) {}
 
   void take_history() {
     for (const auto& [name, result] : run_.history) {
@@ -83,7 +84,7 @@ class Screening {
                                                          : 16 * cores;
     bool more = true;
     for (;;) {
-      if (any_right_ && Clock::now() > deadline) {
+      if (pipeline_.is_late() || (any_right_ && Clock::now() > deadline)) {
         more = false;
         pipeline_.abandon();
       }
@@ -94,7 +95,7 @@ class Screening {
       if (pipeline_.in_flight() > 0) {
         pipeline_.advance();
       } else if (!more) {
-        return taken_;
+        return known_;
       }
     }
   }
@@ -107,6 +108,7 @@ class Screening {
   }
 
   void observe(const Candidate& candidate, const Measurement& result) {
+    ++known_;
     strategy_->observe(candidate, time_of(result));
     any_right_ = any_right_ || result.status == Status::ok;
   }
@@ -130,7 +132,8 @@ class Screening {
   const SweepOptions& options_;
   std::unique_ptr<Strategy> strategy_;
   Pipeline pipeline_;
-  std::size_t taken_ = 0;
+  std::size_t taken_ = 0;  // found or begun
+  std::size_t known_ = 0;  // found or measured
   bool proposed_ = false;
   bool any_right_ = false;
 };
@@ -139,7 +142,7 @@ class Screening {
 void warn_of_idle_axes(ShapeRun& run, const Family& family) {
   std::vector<std::pair<Point, std::string>> built;
   for (const auto& [name, result] : run.history) {
-    if (result.family != family.name || result.identity.empty()) continue;
+    if (result.variant.family != family.name || result.identity.empty()) continue;
     if (const auto variant = run.variant_of(result)) built.emplace_back(variant->point, result.identity);
   }
   for (std::size_t axis = 0; axis < family.axes.size(); ++axis) {
@@ -154,7 +157,7 @@ void warn_of_idle_axes(ShapeRun& run, const Family& family) {
     const std::string& name = family.axes[axis].name;
     run.progress.warn(family.name + ":" + name,
                       fmt::format("the axis {} of {} changes neither the binary nor the launch at {}", name,
-                                  family.name, run.subject.shape));
+                                  family.name, run.workload.shape));
   }
 }
 
@@ -163,7 +166,7 @@ void warn_of_idle_axes(ShapeRun& run, const Family& family) {
 std::size_t screen(ShapeRun& run, const Selection& selection, const std::vector<Space>& spaces,
                    const SweepOptions& options, Clock::time_point deadline,
                    const std::function<void()>& on_last) {
-  Screening screening(run, spaces, options);
+  Screening screening(run, spaces, options, deadline);
   screening.take_history();
   screening.add_peers(selection);
   const std::size_t taken = screening.run(deadline, on_last);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 
@@ -12,28 +13,31 @@ namespace tilebook {
 namespace {
 
 struct Row {
-  const Subject* subject;
+  const Swept* swept;
+  const Workload* workload = &swept->workload;
   std::optional<Measurement> winner;
   double baseline_us = NAN;
   double floor_us = NAN;
   std::map<Status, int> counts;
 
+  bool is_partial() const { return static_cast<double>(swept->measured) < swept->space; }
   double time_us() const { return winner ? winner->timing.median : NAN; }
-  double gigabytes() const { return static_cast<double>(subject->bytes) / time_us() / 1e3; }
-  double teraflops() const { return static_cast<double>(subject->flops) / time_us() / 1e6; }
+  double gigabytes() const { return static_cast<double>(workload->bytes) / time_us() / 1e3; }
+  double teraflops() const { return static_cast<double>(workload->flops) / time_us() / 1e6; }
 };
 
-std::vector<Row> rows_of(Store& store, const Subject& subject, const std::string& layout) {
-  Row common{&subject};
+std::vector<Row> rows_of(Store& store, const Swept& swept, const std::string& layout) {
+  const Workload& workload = swept.workload;
+  Row common{&swept};
   std::vector<Measurement> winners;
-  for (const Standing& entry : store.standings(subject)) {
+  for (const Finalist& entry : store.shortlists(workload)) {
     const Measurement& result = entry.measurement;
     if (entry.winner && (layout.empty() || layout == result.layout)) winners.push_back(result);
     if (result.role == Role::baseline)
       common.baseline_us = std::fmin(common.baseline_us, result.timing.median);
     if (result.role == Role::floor) common.floor_us = std::fmin(common.floor_us, result.timing.median);
   }
-  for (const Measurement& result : store.latest(subject)) ++common.counts[result.status];
+  for (const Measurement& result : store.latest(workload)) ++common.counts[result.status];
   std::vector<Row> rows(std::max<std::size_t>(winners.size(), 1), common);
   for (std::size_t i = 0; i < winners.size(); ++i) rows[i].winner = winners[i];
   return rows;
@@ -54,8 +58,8 @@ std::string as_table(const std::vector<Row>& rows) {
     for (const auto& [status, count] : row.counts) {
       if (status != Status::ok) failures.push_back(fmt::format("{} {}", count, status_name(status)));
     }
-    one_each = one_each && cells.back()[0] != row.subject->shape;
-    cells.push_back({row.subject->shape, row.winner ? row.winner->name() : "none",
+    one_each = one_each && cells.back()[0] != row.workload->shape;
+    cells.push_back({row.workload->shape, row.winner ? row.winner->name() : "none",
                      figure(row.time_us(), "{:.2f}"),
                      figure(row.gigabytes(), row.gigabytes() < 100 ? "{:.1f}" : "{:.0f}"),
                      figure(row.teraflops(), row.teraflops() < 1 ? "{:.3f}" : "{:.1f}"),
@@ -70,6 +74,12 @@ std::string as_table(const std::vector<Row>& rows) {
                      figure(std::exp(log_baseline), "{:.2f}"),
                      figure(std::exp(log_baseline - log_time), "{:.2f}x"), "", ""});
   }
+  if (std::ranges::any_of(rows, &Row::is_partial)) {
+    for (auto& line : cells) line.emplace_back();
+    cells[0].back() = "measured";
+    for (std::size_t i = 0; i < rows.size(); ++i)
+      cells[i + 1].back() = fmt::format("{} of {:.0f}", rows[i].swept->measured, rows[i].swept->space);
+  }
   return format_table(cells);
 }
 
@@ -80,14 +90,15 @@ std::string as_json(const std::vector<Row>& rows) {
     for (const auto& [status, count] : row.counts) counts.integer(status_name(status), count);
     JsonObject object;
     if (row.winner) {
-      object = to_json(*row.subject, *row.winner);
+      object = to_json(*row.workload, *row.winner);
     } else {
-      object.text("op", row.subject->op)
-          .text("shape", row.subject->shape)
-          .text("device", row.subject->device)
-          .text("cache", row.subject->cache);
+      object.text("op", row.workload->op)
+          .text("shape", row.workload->shape)
+          .text("device", row.workload->device)
+          .text("cache", row.workload->cache);
       for (const char* key : {"layout", "family", "params", "status", "time_us"}) object.raw(key, "null");
     }
+    if (row.is_partial()) object.integer("measured", row.swept->measured).integer("space", row.swept->space);
     objects.push_back(object.number("gb_per_s", row.gigabytes())
                           .number("tflop_per_s", row.teraflops())
                           .number("baseline_us", row.baseline_us)
@@ -99,12 +110,11 @@ std::string as_json(const std::vector<Row>& rows) {
 
 }  // namespace
 
-Summary summarize_sweep(Store& store, const std::vector<Subject>& subjects, const std::string& layout,
-                        bool json) {
+Summary summarize_sweep(Store& store, const std::vector<Swept>& swept, const std::string& layout, bool json) {
   Summary summary;
   std::vector<Row> rows;
-  for (const Subject& subject : subjects) {
-    for (const Row& row : rows_of(store, subject, layout))
+  for (const Swept& shape : swept) {
+    for (const Row& row : rows_of(store, shape, layout))
       summary.complete = rows.emplace_back(row).winner && summary.complete;
   }
   summary.text = json ? as_json(rows) : as_table(rows);

@@ -7,6 +7,13 @@
 
 namespace tilebook {
 
+/// A shape that a sweep has been through.
+struct Swept {
+  Workload workload;
+  std::size_t measured = 0;  // variants that have a current result,
+  double space = 0;          // of so many; 0 unless a budget or a time limit may have cut the sweep short
+};
+
 struct Summary {
   std::string text;
   bool complete = true;  // every shape has a winner
@@ -14,7 +21,6 @@ struct Summary {
 
 /// The table, or the JSON, that closes a sweep: a row for each shape's winner in each layout, or in just
 /// `layout`.
-Summary summarize_sweep(Store& store, const std::vector<Subject>& subjects, const std::string& layout,
-                        bool json);
+Summary summarize_sweep(Store& store, const std::vector<Swept>& swept, const std::string& layout, bool json);
 
 }  // namespace tilebook

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "tuner/sweep/final.hpp"
+#include "tuner/sweep/renewal.hpp"
 #include "tuner/sweep/screening.hpp"
 
 namespace tilebook {
@@ -27,7 +28,7 @@ double variants_to_measure(const std::vector<Space>& spaces, const SweepOptions&
 
 // Gives the compilers the start of a shape, for while its inputs are made and the shape before it ends.
 void compile_ahead(Session& session, Store& store, const Selection& selection, const Shape& shape) {
-  if (!store.latest(session.subject(shape)).empty()) return;
+  if (!store.latest(session.workload(shape)).empty()) return;
   std::size_t left = kCompiledAhead;
   for (const Space& space : selection.chosen(shape)) {
     space.for_each([&](const Point& point) {
@@ -41,23 +42,11 @@ void compile_ahead(Session& session, Store& store, const Selection& selection, c
 }
 
 void warn_of_new_driver(ShapeRun& run) {
-  for (const Standing& entry : run.store.standings(run.subject)) {
+  for (const Finalist& entry : run.store.shortlists(run.workload)) {
     if (!entry.winner || entry.measurement.driver == run.session.device().driver) continue;
     run.progress.warn("driver", fmt::format("the book's winners were timed with driver {}, and this is {}; "
                                             "`tuner sweep --recheck` verifies and times them again",
                                             entry.measurement.driver, run.session.device().driver));
-  }
-}
-
-// After a final, a winner is stale only if nothing that builds today is right.
-void warn_of_stale_winners(ShapeRun& run) {
-  for (const Standing& entry : run.store.standings(run.subject)) {
-    const auto newest = run.history.find(entry.measurement.name());
-    if (!entry.winner || newest == run.history.end() || newest->second.status == Status::ok) continue;
-    run.progress.warn(
-        "stale " + run.subject.shape + entry.measurement.layout,
-        fmt::format("{}: {} now fails; its earlier build stays the winner until one replaces it",
-                    run.subject.shape, entry.measurement.name()));
   }
 }
 
@@ -84,8 +73,8 @@ void check_sweep(const Session& session, const std::vector<Shape>& shapes, const
   }
 }
 
-std::vector<Subject> sweep(Session& session, Store& store, const std::vector<Shape>& all_shapes,
-                           const SweepOptions& given) {
+bool sweep(Session& session, Store& store, const std::vector<Shape>& all_shapes, const SweepOptions& given,
+           const std::function<void(const std::vector<Swept>&)>& report) {
   // Shards take whole shapes where that shares the work evenly enough, and else a part of each shape's
   // variants.
   SweepOptions options = given;
@@ -106,15 +95,18 @@ std::vector<Subject> sweep(Session& session, Store& store, const std::vector<Sha
   Progress progress(total, end);
   warn_of_shared_devices(session, progress);
 
-  std::vector<Subject> subjects;
+  OtherSizes other_sizes(session, progress);
+  std::vector<Swept> swept;
+  std::vector<Key> keys;
   double final_seconds = 0;
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     if (interrupt_signal() != 0) throw Interrupted{};
-    ShapeRun run(session, store, progress, shapes[i]);
+    ShapeRun run(session, store, progress, other_sizes, session.workload(shapes[i]));
+    run.reload();
     const std::vector<Space> spaces = selection.chosen(run.shape);
     const double variants = variants_to_measure(spaces, options);
-    if (variants == 0) progress.warn(run.subject.shape, selection.why_none(run.shape));
-    progress.start_shape(fmt::format("[{}/{}] {}", i + 1, shapes.size(), run.subject.shape), variants);
+    if (variants == 0) progress.warn(run.workload.shape, selection.why_none(run.shape));
+    progress.start_shape(fmt::format("[{}/{}] {}", i + 1, shapes.size(), run.workload.shape), variants);
     warn_of_new_driver(run);
 
     const double share =
@@ -125,25 +117,30 @@ std::vector<Subject> sweep(Session& session, Store& store, const std::vector<Sha
     const auto on_last = [&] {
       if (ahead && i + 1 < shapes.size()) compile_ahead(session, store, selection, shapes[i + 1]);
     };
+    const Clock::time_point deadline = options.time_limit > 0 ? after(share) : end;
     std::size_t taken = 0;
     try {
       if (variants > 0)
         taken = screen(run, selection, spaces, options,
                        options.time_limit > 0 ? after(share - final_seconds) : end, on_last);
       const double before = progress.seconds();
-      if (variants > 0) hold_final(run);
+      hold_final(run, deadline);
+      run.define();
       final_seconds = progress.seconds() - before;
     } catch (...) {
       run.commit();
       throw;
     }
-    warn_of_stale_winners(run);
     progress.end_shape();
-    if (taken > 0 || variants == 0) subjects.push_back(run.subject);
+    keys.push_back(run.workload);
+    const double space = variants_to_measure(spaces, {.shard = options.shard});
+    const bool cut = options.budget != 0 || options.time_limit > 0;
+    if (taken > 0 || variants == 0) swept.push_back({run.workload, taken, cut ? space : 0});
   }
   progress.line(fmt::format("{} measured and {} compiled in {:.1f} s on {}", progress.measurements(),
                             session.builder().compiled(), progress.seconds(), session.device().name));
-  return subjects;
+  report(swept);
+  return renew(session, store, progress, other_sizes, keys);
 }
 
 }  // namespace tilebook

@@ -5,6 +5,7 @@
 
 #include "db/store.hpp"
 #include "runner/session.hpp"
+#include "tuner/sweep/summary.hpp"
 
 namespace tilebook {
 
@@ -26,9 +27,10 @@ struct SweepOptions {
 /// Throws for what `sweep` would refuse, so that a caller can ask before it makes a book.
 void check_sweep(const Session& session, const std::vector<Shape>& shapes, const SweepOptions& options);
 
-/// Measures what the book lacks and names each shape's winner. Gives the shapes that were this shard's to
-/// tune.
-std::vector<Subject> sweep(Session& session, Store& store, const std::vector<Shape>& shapes,
-                           const SweepOptions& options);
+/// Measures what the book lacks, names each shape's winner, and gives `report` the shapes that were this
+/// shard's to tune. It then renews the op's other short lists, and gives false if that cost a shape its
+/// winner.
+bool sweep(Session& session, Store& store, const std::vector<Shape>& shapes, const SweepOptions& options,
+           const std::function<void(const std::vector<Swept>&)>& report);
 
 }  // namespace tilebook

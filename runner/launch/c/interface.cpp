@@ -59,11 +59,10 @@ T* need(T* pointer) {
   return pointer;
 }
 
-// Every struct is still at its first version. A larger one is a newer caller's, whose further fields are left
-// alone.
+// A larger struct is a newer caller's, whose further fields are left alone.
 template <class Struct>
-Struct& sized(Struct* given) {
-  if (need(given)->size < sizeof(Struct)) throw Error("a struct's `size` is not set to its sizeof");
+Struct& sized(Struct* given, std::size_t least = sizeof(Struct)) {
+  if (need(given)->size < least) throw Error("a struct's `size` is not set to its sizeof");
   return *given;
 }
 
@@ -95,9 +94,14 @@ Sizes sizes_of(const std::int64_t* shape, std::size_t rank) {
 
 TableOptions options_of(const tilebook_options* given) {
   if (given == nullptr) return {};
-  const tilebook_options& options = sized(given);
-  return {text_or(options.layout), text_or(options.cache, "cold"), options.reproducible != 0,
-          options.exact_only != 0, text_or(options.fallback_arch)};
+  const tilebook_options& options = sized(given, offsetof(tilebook_options, calls));
+  return {text_or(options.layout),
+          text_or(options.cache, "cold"),
+          options.reproducible != 0,
+          options.exact_only != 0,
+          text_or(options.fallback_arch),
+          false,
+          options.size >= sizeof options ? options.calls : 0};
 }
 
 class TensorList {
@@ -182,7 +186,7 @@ tilebook_status tilebook_table_best(const tilebook_table* table, const int64_t* 
     best = need(table)->table.best(sizes_of(shape, rank));
     if (!best) return;
     fill(choice, {0, best->family().c_str(), best->params().c_str(), best->origin().c_str(), best->time_us(),
-                  best->exact(), best->provisional(), best->reproducible()});
+                  best->exact(), best->provisional(), best->reproducible(), best->stale()});
   });
   return status != TILEBOOK_OK || best ? status
                                        : fail(TILEBOOK_NOT_FOUND, "the table has no variant for this shape");

@@ -1,4 +1,5 @@
 // make_shipped_book OUT.db LIST.tsv...
+// make_shipped_book --list BOOK
 #include <cstdio>
 
 #include "runner/measure/worker_process.hpp"
@@ -9,6 +10,10 @@ int main(int argc, char** argv) try {
   serve_if_child(argc, argv);
   if (argc < 2) throw std::runtime_error("usage: make_shipped_book OUT.db LIST.tsv...");
   const Registry registry({builtin_kernels()});
+  if (argc == 3 && std::string_view(argv[1]) == "--list") {
+    Store store(argv[2], Store::Mode::read);
+    return std::fputs(format_short_lists(store, registry).c_str(), stdout) < 0 ? 2 : 0;
+  }
   const std::string draft = std::string(argv[1]) + ".draft";
   std::filesystem::remove(draft);
   {

@@ -50,6 +50,9 @@ class Choice {
   /// Whether a final has yet to confirm it.
   bool provisional() const noexcept;
 
+  /// Whether its time is that of an earlier build. It has been verified as it is, but not timed.
+  bool stale() const noexcept;
+
   /// Whether two launches on the same inputs agreed bit for bit.
   bool reproducible() const noexcept;
 
@@ -73,6 +76,7 @@ struct TableOptions {
   bool exact_only = false;      ///< no answer for a shape that was not tuned
   std::string fallback_arch{};  ///< if the book lacks the device, take one of this architecture: `sm_90a`
   bool launchable = false;      ///< only variants whose binaries the book holds; a Launcher sets it
+  std::int64_t calls = 0;       ///< timed after each flush; by default the number that covers most shapes
 };
 
 /// The answers for one op on one device, in one layout and cache mode. Copies share them.

@@ -56,6 +56,7 @@ typedef struct tilebook_options {
   const char* fallback_arch;
   int32_t reproducible;
   int32_t exact_only;
+  int64_t calls;
 } tilebook_options;
 
 typedef struct tilebook_device {
@@ -85,6 +86,7 @@ typedef struct tilebook_choice {
   int32_t exact;
   int32_t provisional;
   int32_t reproducible;
+  int32_t stale;
 } tilebook_choice;
 
 /* In an array, the first one's size is the distance from each to the next. */

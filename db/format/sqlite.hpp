@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -21,12 +22,12 @@ class Statement {
  public:
   Statement(sqlite3* database, std::string_view text);
 
-  /// Starts over with these parameters, which are copied.
+  /// Starts over with these parameters, which are copied. A value with `members()`, as a Key, gives several.
   template <class... Values>
   Statement& with(const Values&... values) {
     reset();
     [[maybe_unused]] int index = 0;
-    (bind(++index, values), ...);
+    (bind_next(index, values), ...);
     return *this;
   }
 
@@ -56,6 +57,15 @@ class Statement {
     void operator()(sqlite3_stmt* statement) const;
   };
 
+  template <class Value>
+  void bind_next(int& index, const Value& value) {
+    if constexpr (requires { value.members(); }) {
+      std::apply([&](const auto&... members) { (bind(++index, members), ...); }, value.members());
+    } else {
+      bind(++index, value);
+    }
+  }
+
   void reset();
   void check(int code) const;
   void bind(int index, std::nullopt_t);
@@ -72,10 +82,15 @@ class Statement {
   std::unique_ptr<sqlite3_stmt, Finalizer> statement_;
 };
 
+/// Called again and again while another program holds a file's lock, with the seconds waited so far. The wait
+/// ends with an Error when it gives false. By default that is after ten minutes.
+using WaitHandler = bool (*)(const char* path, double seconds);
+void set_wait_handler(WaitHandler handler);
+
 /// A connection, for one thread at a time. Every failure is an Error that names the file.
 class Database {
  public:
-  /// Opens a file that exists. It waits up to ten minutes for others' locks.
+  /// Opens a file that exists. Its SQL has the function `fnv`, which is `word_value`.
   Database(const std::string& path, bool writable);
 
   void execute(const std::string& statements);
@@ -95,6 +110,7 @@ class Database {
     return statement.next() ? statement.integer(0) : 0;
   }
 
+  std::string path() const;
   sqlite3* handle() const { return database_.get(); }
 
  private:

@@ -1,9 +1,12 @@
-#include "db/lookup/sqlite.hpp"
+#include "db/format/sqlite.hpp"
 
 #include <sqlite3.h>
 
+#include <algorithm>
 #include <cstring>
 #include <tilebook/error.hpp>
+
+#include "variants/core/expr.hpp"
 
 namespace tilebook::sql {
 namespace {
@@ -20,7 +23,27 @@ namespace {
 // SQLite binds a null pointer as NULL, and an empty view may have one.
 const char* data_of(std::string_view bytes) { return bytes.empty() ? "" : &bytes.front(); }
 
+WaitHandler wait_handler = [](const char* /*path*/, double seconds) { return seconds < 600; };
+
+// The first naps are short, because another sweep holds the lock for milliseconds.
+int wait_for_lock(void* database, int tries) {
+  constexpr int kShortNaps = 50;
+  constexpr int kLongNapMs = 20;
+  const double seconds = (std::min(tries, kShortNaps) + std::max(tries - kShortNaps, 0) * kLongNapMs) / 1e3;
+  if (!wait_handler(sqlite3_db_filename(static_cast<sqlite3*>(database), "main"), seconds)) return 0;
+  sqlite3_sleep(tries < kShortNaps ? 1 : kLongNapMs);
+  return 1;
+}
+
+void fnv(sqlite3_context* context, int /*count*/, sqlite3_value** values) {
+  const auto* bytes = static_cast<const char*>(sqlite3_value_blob(values[0]));
+  sqlite3_result_int64(context,
+                       word_value({bytes, static_cast<std::size_t>(sqlite3_value_bytes(values[0]))}));
+}
+
 }  // namespace
+
+void set_wait_handler(WaitHandler handler) { wait_handler = handler; }
 
 void Statement::Finalizer::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 
@@ -94,10 +117,14 @@ Database::Database(const std::string& path, bool writable) {
     throw Error("cannot open the book " + path + ": " +
                 (cause != 0 ? std::strerror(cause) : sqlite3_errstr(code)));
   }
-  sqlite3_busy_timeout(database, 600'000);
+  sqlite3_busy_handler(database, wait_for_lock, database);
+  sqlite3_create_function(database, "fnv", 1, SQLITE_UTF8 | SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS, nullptr,
+                          fnv, nullptr, nullptr);
   sqlite3_db_config(database, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
   sqlite3_db_config(database, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, nullptr);
 }
+
+std::string Database::path() const { return sqlite3_db_filename(database_.get(), "main"); }
 
 void Database::execute(const std::string& statements) {
   if (sqlite3_exec(database_.get(), statements.c_str(), nullptr, nullptr, nullptr) != SQLITE_OK)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "variants/core/program.hpp"
+#include "variants/op.hpp"
+
+namespace tilebook {
+
+/// An op, compiled: all that makes inputs and tells right from wrong. Books keep these for rechecks.
+struct Fixture {
+  struct Inputs {
+    std::string name;
+    ProgramImage maker;
+  };
+
+  Recipe tensors;  // the op's dimensions, requirements and tensors
+  std::vector<Fill> fills;
+  std::vector<Inputs> inputs;
+  ProgramImage reference;
+  bool reference_on_cpu = false;
+  ProgramImage support;
+  int support_version = 0;         // Support::kVersion when that kernel was built
+  std::vector<std::string> files;  // for each tensor, the .npy file with its data, if it has one
+
+  /// The form that a book stores: MessagePack with named fields. `parse` also reads format 1's.
+  std::string format() const;
+  static Fixture parse(std::string_view bytes);
+};
+
+}  // namespace tilebook

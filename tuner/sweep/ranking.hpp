@@ -1,0 +1,29 @@
+// Timing a few variants in turn, and ranking them: what a final and a recheck share.
+#pragma once
+
+#include <vector>
+
+#include "db/store.hpp"
+#include "runner/measure/worker.hpp"
+#include "tuner/sweep/progress.hpp"
+
+namespace tilebook {
+
+/// Its programs must be loaded.
+Trial trial_of(const Finalist& finalist, bool thorough);
+
+/// Makes a finalist's measurement a new one with this outcome. A binary from the book can be failed by it,
+/// but only one that was built from today's source can lift a failure.
+void judge(const Outcome& outcome, const Worker& worker, Finalist& finalist);
+
+/// The same for an outcome with no samples: the finalist keeps the time that it had.
+void judge_untimed(const Outcome& outcome, const Worker& worker, Finalist& finalist);
+
+/// Verifies and times them on the worker's problem, and judges each.
+void time_in_turn(Worker& worker, std::vector<Finalist>& finalists, Progress& progress, Pace pace = {});
+
+/// Those that did not fail: the candidates from the fastest down, except that within noise the winner so far
+/// stays ahead, then the baselines and floors.
+std::vector<Finalist> rank(std::vector<Finalist> finalists);
+
+}  // namespace tilebook
