@@ -32,12 +32,13 @@ Measurement read_measurement(const sql::Statement& row, int at = 0) {
   const auto* role = std::ranges::find(kRoleNames, row.view(at + 5));
   if (role == std::end(kRoleNames))
     throw Error("the book is damaged: a measurement says " + quote(row.view(at + 5)));
+  const Status status = status_named(row.view(at + 6));
   return {row.text(at),
           row.integer(at + 1),
           row.text(at + 2),
           {row.text(at + 3), row.text(at + 4)},
           static_cast<Role>(role - kRoleNames),
-          status_named(row.view(at + 6)),
+          status,
           row.text(at + 7),
           {std::move(samples), row.real(at + 8), row.real(at + 9), row.real(at + 10), row.real(at + 11)},
           row.integer(at + 13) != 0,
@@ -126,8 +127,8 @@ std::vector<Finalist> Store::finalists(const Key& key) {
         row.integer(at + 12) != 0,
         row.integer(at + 13) != 0,
         row.text(at + 8),
-        row.integer(at + 9),
-        read_measurement(row, kMeasurementColumns)};
+        row.integer(at + 9)};
+    next.newest = read_measurement(row, kMeasurementColumns);
     if (met.emplace(next.measurement.layout, next.measurement.variant).second)
       found.push_back(std::move(next));
   }
@@ -212,11 +213,12 @@ void Store::load(StoredProgram& program) {
       "SELECT recipe, binary, host_binary, needs, source, prelude, options FROM programs WHERE hash = ?",
       program.hash);
   const bool found = row.next();
-  program = {{{}, blob(row.view(1)), blob(row.view(2)), row.text(3)},
-             blob(row.view(4)),
-             row.text(5),
-             row.text(6),
-             program.hash};
+  program.image.binary = blob(row.view(1));
+  program.image.host_binary = blob(row.view(2));
+  program.image.needs = row.view(3);
+  program.source = blob(row.view(4));
+  program.prelude = row.view(5);
+  program.options = row.view(6);
   if (!found ||
       program.hash != hash_of({row.view(0), program.image.binary, program.image.host_binary,
                                program.image.needs, program.source, program.prelude, program.options}))

@@ -53,6 +53,7 @@ Session::Session(const Registry& registry, const Op& op, const std::string& devi
 }
 
 Workload Session::workload(ShapeView shape) {
+  const std::int64_t defined = definition(shape);
   return {{.op = op_.name,
            .shape = format_shape(shape),
            .device = device().name,
@@ -63,8 +64,7 @@ Workload Session::workload(ShapeView shape) {
           target().backend,
           target().arch,
           op_.flops.try_evaluate(shape).value_or(0),
-          op_.objection(shape).empty() ? op_.bytes(shape) : 0,
-          definition(shape)};
+          op_.objection(shape).empty() ? op_.bytes(shape) : 0, defined};
 }
 
 // What the op computes here: its dimensions, its tensors, and each reference that this device may use,

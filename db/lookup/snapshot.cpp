@@ -104,17 +104,17 @@ class SnapshotReader {
       const double time_us = row.real(3);
       check(std::isfinite(time_us) && time_us >= 0, "a time is not one");
       const ProgramRow* built = program(row.view(7));
+      const ProgramRow* packer = program(row.view(8));
+      const bool failed = has_failed(built, row.integer(9)) || has_failed(built, row.integer(14));
       list.push_back({{row.text(0), row.text(1)},
                       row.text(2),
                       time_us,
                       row.integer(4) != 0,
                       row.integer(5) != 0,
                       row.integer(6) != 0,
-                      built,
-                      program(row.view(8)),
+                      built, packer,
                       row.integer(9),
-                      {row.integer(10) != 0, row.integer(11), row.integer(12), row.integer(13) != 0},
-                      has_failed(built, row.integer(9)) || has_failed(built, row.integer(14))});
+                      {row.integer(10) != 0, row.integer(11), row.integer(12), row.integer(13) != 0}, failed});
     }
     return list;
   }

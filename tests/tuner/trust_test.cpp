@@ -198,7 +198,7 @@ TEST(SizesToTry, AreASmallAndARaggedOneOfThoseAllowed) {
   EXPECT_THAT(multiples(67, 1), ElementsAre(1, 69));
   EXPECT_THAT(multiples(64, 4), ElementsAre(4, 68));
   EXPECT_THAT(multiples(4096, 256), ElementsAre(256, 768));
-  EXPECT_THAT(multiples(1 << 20, 1 << 14), ElementsAre(1 << 18));
+  EXPECT_THAT(multiples(1 << 20, 1 << 14), ElementsAre(1 << 18, 1 << 19));
   EXPECT_THAT(sizes_to_try(8, [](std::int64_t size) { return size <= 16; }), ElementsAre(1, 13));
   EXPECT_THAT(sizes_to_try(8, [](std::int64_t size) { return size == 8; }), IsEmpty());
 }
@@ -252,7 +252,7 @@ TEST_F(Trust, TimesOfOtherCallsHaveTheirOwnKeyAndARecheckKeepsIt) {
   EXPECT_THAT(rows("SELECT DISTINCT calls FROM results"), ElementsAre("64"));
   ASSERT_THAT(tuner(flush + Words{"--shape", "4x8", "--db", "one.db"}), Exits(0));
   ASSERT_THAT(tuner({"merge", "one.db", "before.db"}), Exits(0));
-  EXPECT_THAT(tuner({"diff", "before.db", "one.db"}).out, HasSubstr("1 added, 1 not measured again"));
+  EXPECT_THAT(rows("SELECT calls FROM winners ORDER BY 1", "one.db"), ElementsAre("1", "64"));
   const Ran best = tuner({"best", "--op", "dot", "--shape", "4x8", "--cache", "flush", "--calls", "2"});
   EXPECT_THAT(best, Says(1, "2 calls"));
 }

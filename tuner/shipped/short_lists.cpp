@@ -27,6 +27,8 @@ double number(std::string_view text) {
 ShippedEntry read_row(const std::vector<std::string_view>& fields,
                       std::map<std::string, std::string>& header) {
   const double time_us = number(fields[3]);
+  const Timing timing{{static_cast<float>(time_us)}, time_us, number(fields[4]), number(fields[5])};
+  const auto created = static_cast<std::int64_t>(number(header["measured"]) * 1e6);
   return {.workload = {{.op = std::string(fields[0]),
                         .shape = std::string(fields[1]),
                         .device = header["device"]},
@@ -35,9 +37,9 @@ ShippedEntry read_row(const std::vector<std::string_view>& fields,
                        "",
                        header["arch"]},
           .measurement =
-              {.created = static_cast<std::int64_t>(number(header["measured"]) * 1e6),
+              {.created = created,
                .variant = VariantName::parse(fields[2]),
-               .timing = {{static_cast<float>(time_us)}, time_us, number(fields[4]), number(fields[5])},
+               .timing = timing,
                .reproducible = fields[6] == "1",
                .driver = header["driver"],
                .origin = "shipped"},
