@@ -2,6 +2,7 @@
 #include <set>
 
 #include "runner/compile/builder.hpp"
+#include "runner/measure/worker.hpp"
 #include "support/sandbox.hpp"
 #include "variants/selection.hpp"
 
@@ -86,6 +87,33 @@ TEST_F(GpuFamilies, AreRightAtSmallRaggedAndLargeSizes) {
   for (const auto& [op, list] : shapes) {
     for (const std::string& shape : list)
       EXPECT_THAT(tuner({"check", "--op", op, "--shape", shape, "--sample", "40"}), Exits(0)) << shape;
+  }
+}
+
+using GpuLargeFamilies = CudaFamilies;
+
+// Whatever is offered at any M may be guessed at these.
+TEST_F(GpuLargeFamilies, AreRightOnAnOutputActivationsAndWeightsOfOver2To31Elements) {
+  if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
+  const Target target = find_devices().devices.front().target;
+  for (const auto& [name, op] : registry_.ops()) {
+    for (const Shape& shape : {Shape{66001, 32768, 256}, Shape{66001, 128, 32768}, Shape{17, 131088, 32768}}) {
+      Words chosen;
+      for (const Family* family : registry_.families(op)) {
+        if (!family->large || !family->runs_on(target)) continue;
+        const std::size_t before = chosen.size();
+        for (const Shape& tuned : {Shape{8, 4096, std::min<std::int64_t>(shape[2], 2048)}, shape}) {
+          for (const Variant& variant : variants(family->name, target.arch, tuned, 4)) {
+            const Recipe recipe = variant.resolve(target, shape);
+            const auto fits = [&](const Buffer& buffer) { return buffer.bytes(shape) < 20e9; };
+            if (recipe.allows(shape) && std::ranges::all_of(recipe.buffers, fits)) chosen.push_back(variant.name());
+          }
+        }
+        std::cout << family->name << " at " << format_shape(shape) << ": " << chosen.size() - before << " variants\n";
+      }
+      if (chosen.empty()) continue;
+      EXPECT_THAT(tuner(Words{"check", "--op", name, "--shape", format_shape(shape), "--variant"} + chosen), Exits(0));
+    }
   }
 }
 

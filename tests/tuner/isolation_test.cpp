@@ -75,7 +75,7 @@ TEST_F(Isolation, CrashHangExitAndEndlessOutputCostOneVariantEach) {
   EXPECT_THAT(message_of("V=5"), HasSubstr("exited with status 0; it printed: goodbye"));
   EXPECT_THAT(message_of("V=7"), AllOf(HasSubstr("and more"), testing::SizeIs(testing::Lt(2000))));
   EXPECT_THAT(ran.out, AllOf(HasSubstr("3 crash, 2 timeout"), Not(HasSubstr("and more"))));
-  EXPECT_THAT(sweep(), Measures(0));
+  EXPECT_THAT(sweep({"--timeout", "2"}), Measures(0));
 }
 
 TEST_F(Isolation, RunawayAllocationIsStopped) {
