@@ -1,12 +1,15 @@
 #include "variants/files.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <iconv.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cstdio>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <random>
 #include <tilebook/error.hpp>
 
@@ -24,37 +27,44 @@ using File = std::unique_ptr<std::FILE, Closer>;
   throw Error(fmt::format("cannot {} {}: {}", action, path.string(), std::strerror(code)));
 }
 
-void append_utf8(std::string& text, std::uint32_t code) {
-  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(more == 0 ? code : (0xFF80U >> more) | (code >> (6 * more)));
-  for (int i = more - 1; i >= 0; --i) text += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3F));
-}
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](std::size_t at) -> std::uint32_t {
-    return static_cast<unsigned char>(bytes[at + (big_endian ? 0 : 1)]) << 8 |
-           static_cast<unsigned char>(bytes[at + (big_endian ? 1 : 0)]);
-  };
-  std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    std::uint32_t code = unit(at);
-    if ((code & 0xFC00) == 0xD800 && at + 3 < bytes.size()) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10) + (unit(at) & 0x3FF);
-    }
-    append_utf8(text, code);
+std::string from_utf16(std::string bytes, const fs::path& path) {
+  std::string text(2 * bytes.size(), '\0');
+  char *from = bytes.data(), *to = text.data();
+  std::size_t unread = bytes.size(), room = text.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  if (unread > 0) {
+    throw Error(fmt::format("{} begins as UTF-16, but byte {} is not; save it as UTF-8", path.string(),
+                            bytes.size() - unread + 1));
   }
+  text.resize(text.size() - room);
   return text;
 }
 
-// Gives 0, or the error number.
-int write_all(const fs::path& path, std::string_view bytes) {
-  const File file(std::fopen(path.c_str(), "wbe"));
-  if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
-      std::fflush(file.get()) != 0) {
-    return errno;
+/// Writes to a descriptor, which may be that of a failed `open`, and closes it. Gives 0, or the error number.
+int write_and_close(int file, std::string_view bytes) {
+  if (file < 0) return errno;
+  int code = 0;
+  while (code == 0 && !bytes.empty()) {
+    const ssize_t count = write(file, bytes.data(), bytes.size());
+    if (count >= 0) bytes.remove_prefix(count);
+    if (count < 0 && errno != EINTR) code = errno;
   }
-  return 0;
+  return close(file) != 0 && code == 0 ? errno : code;
+}
+
+/// The name that `path` has once its links are followed. There is none for a link such as /dev/stdout, which
+/// stands for a file that is open: whoever holds that file would not see another put in its place.
+std::optional<fs::path> final_name(fs::path path) {
+  constexpr int kMostLinks = 40;  // as in Linux, which then reports the loop when the path is opened
+  std::error_code ignored;
+  for (int links = 0; fs::is_symlink(path, ignored); ++links) {
+    const fs::path folder = fs::canonical(fs::absolute(path).parent_path(), ignored);
+    if (links == kMostLinks || folder.string().starts_with("/proc/")) return {};
+    path = folder / fs::read_symlink(path, ignored);
+  }
+  return path;
 }
 
 }  // namespace
@@ -80,11 +90,7 @@ std::string read_file(const fs::path& path, std::uintmax_t limit) {
 
 std::string read_text(const fs::path& path, std::uintmax_t limit) {
   std::string saved = read_file(path, limit);
-  const bool big_endian =
-      saved.starts_with("\xFE\xFF") || (saved.size() > 1 && saved[0] == 0 && saved[1] != 0);
-  if (big_endian || saved.starts_with("\xFF\xFE") || (saved.size() > 1 && saved[0] != 0 && saved[1] == 0)) {
-    saved = from_utf16(saved, big_endian);
-  }
+  if (saved.starts_with("\xFF\xFE") || saved.starts_with("\xFE\xFF")) saved = from_utf16(std::move(saved), path);
   std::string text;
   text.reserve(saved.size());
   for (std::size_t at = saved.starts_with("\xEF\xBB\xBF") ? 3 : 0; at < saved.size(); ++at) {
@@ -98,18 +104,28 @@ std::string read_text(const fs::path& path, std::uintmax_t limit) {
 }
 
 void write_file(const fs::path& path, std::string_view bytes) {
-  std::error_code ignored;
-  // A device, a pipe or a link is written through, not replaced.
-  if (const auto status = fs::symlink_status(path, ignored);
-      fs::exists(status) && !fs::is_regular_file(status)) {
-    if (const int code = write_all(path, bytes)) fail("write", path, code);
+  constexpr int kFlags = O_WRONLY | O_CREAT | O_CLOEXEC;
+  struct stat old = {};
+  const bool exists = stat(path.c_str(), &old) == 0;
+  const std::optional<fs::path> name = final_name(path);
+  // A device or a pipe is written through, not replaced.
+  if (!name || (exists && !S_ISREG(old.st_mode))) {
+    if (const int code = write_and_close(open(path.c_str(), kFlags | O_TRUNC, 0666), bytes))
+      fail("write", path, code);
     return;
   }
-  const fs::path draft = fmt::format("{}.{:x}.tmp", path.string(), std::random_device()());
-  int code = write_all(draft, bytes);
-  if (code == 0 && std::rename(draft.c_str(), path.c_str()) != 0) code = errno;
+  const fs::path draft = fmt::format("{}.{:x}.tmp", name->string(), std::random_device()());
+  const int file = open(draft.c_str(), kFlags | O_EXCL, exists ? 0600 : 0666);
+  if (file < 0) fail("write", path, errno);
+  if (exists) {
+    // Only root may keep another's ownership. Rights that were meant for one group must not pass to another.
+    const bool same_group = fchown(file, old.st_uid, old.st_gid) == 0 || fchown(file, -1, old.st_gid) == 0;
+    fchmod(file, same_group ? old.st_mode & 0777 : (old.st_mode & 0707) | (old.st_mode & 07) << 3);
+  }
+  int code = write_and_close(file, bytes);
+  if (code == 0 && std::rename(draft.c_str(), name->c_str()) != 0) code = errno;
   if (code != 0) {
-    fs::remove(draft, ignored);
+    unlink(draft.c_str());
     fail("write", path, code);
   }
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "runner/process/system.hpp"
 #include "tuner/commands/exchange.hpp"
@@ -61,12 +62,23 @@ std::optional<Candidate> locate(const std::vector<RecordedSpace>& spaces, const 
   return std::nullopt;
 }
 
+/// Names the results as the book names those of their family that it holds.
+void order_like(const std::vector<Measurement>& held, Recording& recording) {
+  std::map<std::string, Recorded> variants;
+  for (const Measurement& known : held) {
+    if (!variants.contains(known.family)) variants[known.family].set_params(known.params);
+  }
+  for (Recorded& result : recording.results) {
+    if (variants.contains(result.family)) result.order_like(variants.at(result.family));
+  }
+}
+
 double time_of(const Recorded& result) { return result.status == "ok" ? result.time_us : INFINITY; }
 
 }  // namespace
 
 int replay(const std::string& file, const Arguments& arguments) {
-  const Recording recording = load(file, arguments);
+  Recording recording = load(file, arguments);
   const std::vector<RecordedSpace> spaces = recorded_spaces(recording);
   const Subject subject = subject_of(recording.results.front());
   const std::string strategy_name = read_strategy(arguments);
@@ -75,6 +87,8 @@ int replay(const std::string& file, const Arguments& arguments) {
   for (const RecordedSpace& space : spaces) setup.spaces.push_back(&space);
 
   Store book(book_path(arguments), Store::Mode::write);
+  const std::vector<Measurement> held = book.latest(subject);
+  order_like(held, recording);
   if (strategy_name == "model")
     setup.hints =
         hints_from_book(book, subject, [&](const Measurement& known) { return locate(spaces, known); });
@@ -90,7 +104,7 @@ int replay(const std::string& file, const Arguments& arguments) {
   const auto answer = [&](const Candidate& candidate) {
     return measurement_of(spaces[candidate.space].at(candidate.point), "replayed");
   };
-  for (const Measurement& known : book.latest(subject)) {
+  for (const Measurement& known : held) {
     if (const auto candidate = locate(spaces, known); candidate && answer(*candidate).build == known.build)
       take(*candidate);
   }

@@ -17,6 +17,7 @@ std::vector<Shape> shapes_in_file(const std::string& path, const Arguments& argu
   for (const std::string& sizes : arguments.all("m")) {
     try {
       std::ranges::copy(expand_sizes(sizes), std::back_inserter(options.tokens));
+      if (options.tokens.size() > kMaxShapes) throw Error(fmt::format("more than {} sizes", kMaxShapes));
     } catch (const Error& error) {
       throw Error(fmt::format("--m {}: {}", quote(sizes), error.what()));
     }

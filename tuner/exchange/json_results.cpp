@@ -28,7 +28,9 @@ std::string text_of(const Json& value) {
 }
 
 std::optional<double> number_of(const Json& value) {
-  return value.is_number() ? value.get<double>() : parse_real(text_of(value));
+  if (value.is_number()) return value.get<double>();
+  const std::string text = text_of(value);
+  return text.find(',') == std::string::npos ? parse_real(text, '.') : parse_real(text);
 }
 
 /// In the file's own unit. Without a time of its own, a result has the mean of its samples.
@@ -51,6 +53,7 @@ void scale(Recorded& result, double unit_us) {
 struct Entry {
   Recorded result;
   std::string unit;  // T4: the measurement's own
+  bool ordered = false;
 };
 
 /// Every member is kept as a setting for now, as the names of the parameters may not be known yet.
@@ -76,6 +79,13 @@ Entry read_t4_entry(const Json& entry) {
   Entry read{{.status = book_status(text_of(member(entry, "invalidity"))),
               .timestamp = text_of(member(entry, "timestamp"))}};
   for (const auto& [name, value] : configuration.items()) read.result.set(name, text_of(value));
+  // The members of a JSON object have no order, so Tilebook's own exports also give the variant's name.
+  if (const Json& params = member(member(entry, "tilebook"), "params"); params.is_string()) {
+    Recorded variant;
+    variant.set_params(text_of(params));
+    read.result.order_like(variant);
+    read.ordered = true;
+  }
   for (const auto& [name, field] : kRecordedKeys)
     read.result.*field = text_of(member(member(entry, "tilebook"), name));
   if (read.result.status == "launch_error" && member(member(entry, "tilebook"), "status") == "crash")
@@ -129,6 +139,7 @@ Json format_t4_entry(const Recorded& result) {
   entry["measurements"].push_back(
       {{"name", "time"}, {"value", ok ? Json(result.time_us / 1e3) : Json(failure)}, {"unit", "ms"}});
   for (const auto& [name, field] : kRecordedKeys) entry["tilebook"][std::string(name)] = result.*field;
+  entry["tilebook"]["params"] = result.params();
   entry["tilebook"]["status"] = result.status;
   return entry;
 }
@@ -137,6 +148,7 @@ Json format_t4_entry(const Recorded& result) {
 
 void read_json_results(const TextFile& file, Recording& recording) {
   std::vector<Entry> entries;
+  std::size_t settings = 0;
   const auto blame = [&](std::size_t index, const auto& action) {
     try {
       action();
@@ -150,21 +162,25 @@ void read_json_results(const TextFile& file, Recording& recording) {
       file.fail(0, "more than " + std::to_string(kMaxRecorded) + " results");
     blame(entries.size(),
           [&] { entries.push_back(list == "cache" ? read_cache_entry(entry) : read_t4_entry(entry)); });
+    settings += entries.back().result.settings.size();
+    if (settings > kMaxSettings)
+      file.fail(0, "more than " + std::to_string(kMaxSettings) + " values of parameters");
     return true;
   });
   if (top.contains("cache") == top.contains("results")) {
-    file.fail(0, top.contains("ConfigurationSpace")
-                     ? "a T1 file describes a space, and holds no results"
-                     : "expected either Kernel Tuner's \"cache\" or T4's \"results\"");
+    file.fail(0, "expected either Kernel Tuner's \"cache\" or T4's \"results\"");
   }
-  const std::string file_unit = text_of(member(member(top, "metadata"), "timeunit"));
+  const char* list = top.contains("cache") ? "cache" : "results";
+  if (const Json& rest = member(top, list); !rest.empty())
+    file.fail(0, quote(rest.front().dump()) + " under " + quote(list) + " is no result");
+  const std::string file_unit(trim(text_of(member(member(top, "metadata"), "timeunit"))).substr(0, kLongestName));
   for (std::size_t i = 0; i < entries.size(); ++i) {
     blame(i, [&, &entry = entries[i]] {
       if (top.contains("cache")) apply_cache_header(top, entry.result);
       scale(entry.result, microseconds_in(!entry.unit.empty()  ? entry.unit
                                           : !file_unit.empty() ? file_unit
                                                                : "ms"));
-      recording.add(std::move(entry.result));
+      recording.add(std::move(entry.result), entry.ordered);
     });
   }
 }

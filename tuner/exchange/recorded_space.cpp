@@ -7,22 +7,24 @@
 
 namespace tilebook {
 
+constexpr std::size_t kMaxFamilies = 256;
+
 RecordedSpace::RecordedSpace(const std::vector<const Recorded*>& results) {
   for (const auto& [name, value] : results.at(0)->settings) axes_.push_back({name});
   indices_.resize(axes_.size());
+  for (std::size_t axis = 0; axis < axes_.size(); ++axis) places_.emplace(axes_[axis].name, axis);
   for (const Recorded* result : results) {
     for (const auto& [name, value] : result->settings) {
-      const std::size_t axis = std::ranges::find(axes_, name, &Axis::name) - axes_.begin();
-      if (axis == axes_.size() || result->settings.size() != axes_.size()) {
+      if (!places_.contains(name) || result->settings.size() != axes_.size()) {
         throw Error("the results " + quote(results[0]->params()) + " and " + quote(result->params()) +
                     " have different parameters");
       }
-      indices_[axis].emplace(value, 0);
+      indices_[places_.at(name)].emplace(value, 0);
     }
   }
   for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
     std::vector<std::pair<std::optional<double>, std::string>> values;
-    for (const auto& [text, index] : indices_[axis]) values.emplace_back(parse_real(text), text);
+    for (const auto& [text, index] : indices_[axis]) values.emplace_back(parse_real(text, '.'), text);
     std::ranges::sort(values);
     const bool integers = std::ranges::all_of(
         values, [](const auto& value) { return parse_integer(value.second).has_value(); });
@@ -42,12 +44,16 @@ RecordedSpace::RecordedSpace(const std::vector<const Recorded*>& results) {
 
 std::optional<SearchSpace::Point> RecordedSpace::locate(
     const std::vector<Recorded::Setting>& settings) const {
-  Point point;
-  for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
-    const auto setting = std::ranges::find(settings, axes_[axis].name, &Recorded::Setting::first);
-    if (setting == settings.end() || !indices_[axis].contains(setting->second)) return {};
-    point.push_back(indices_[axis].at(setting->second));
+  Point point(axes_.size());
+  std::size_t found = 0;
+  for (const auto& [name, value] : settings) {
+    const auto place = places_.find(name);
+    if (place == places_.end()) continue;
+    if (!indices_[place->second].contains(value)) return {};
+    point[place->second] = indices_[place->second].at(value);
+    ++found;
   }
+  if (found != axes_.size()) return {};
   return point;
 }
 
@@ -73,6 +79,9 @@ std::vector<RecordedSpace> recorded_spaces(const Recording& recording) {
     }
     families[result.family].push_back(&result);
   }
+  // A search looks through every space at each step.
+  if (families.size() > kMaxFamilies)
+    throw Error("a replay may have " + std::to_string(kMaxFamilies) + " families");
   std::vector<RecordedSpace> spaces;
   spaces.reserve(families.size());
   for (const auto& [name, results] : families) spaces.emplace_back(results);

@@ -26,6 +26,7 @@ class RecordedSpace final : public SearchSpace {
 
  private:
   std::vector<Axis> axes_;
+  std::map<std::string, std::size_t> places_;  // of the axes, by name
   std::vector<std::map<std::string, std::uint32_t, std::less<>>>
       indices_;  // of each axis's values, by their text
   std::map<Point, const Recorded*> results_;

@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <tilebook/error.hpp>
 
 #include "tuner/exchange/readers.hpp"
 #include "tuner/text/json.hpp"
 #include "tuner/text/table.hpp"
+#include "tuner/text/unread_formats.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook {
@@ -16,46 +18,87 @@ namespace {
 
 constexpr std::string_view kUnitColumns[] = {"time_ms", "time_us", "time_ns", "time_s"};
 
-/// One spelling for each whole number, whatever a spreadsheet made of it.
-std::string canonical_cell(const std::string& cell) {
-  const std::optional<double> real = parse_real(cell);
-  if (!real || parse_integer(cell)) return cell;
-  const std::size_t mark = cell.find_first_of(".,");
-  if (mark <= 3 && cell.size() == mark + 4 && cell[0] != '0' && *real != std::floor(*real)) {
-    throw Error(quote(cell) +
-                " may be a fraction or have a thousands mark; drop the mark, or add a zero to the fraction");
-  }
-  return format_number(*real);
+/// The decimal mark that a column's numbers show, if they agree: `0,5` shows one, and `1,250` does not.
+std::optional<char> decimal_mark_of(const TextTable& table, std::size_t column) {
+  bool point = false, comma = false;
+  table.for_each_row(
+      [&](const TextTable::Row& row) {
+        const bool by_point = parse_real(row[column], '.').has_value();
+        const bool by_comma = parse_real(row[column], ',').has_value();
+        point = point || (by_point && !by_comma);
+        comma = comma || (by_comma && !by_point);
+      },
+      {});
+  if (point == comma) return {};
+  return point ? '.' : ',';
 }
 
-Recorded read_row(const TextTable& table, const TextTable::Cells& cells, std::size_t time_column,
-                  double unit_us) {
-  Recorded result;
-  std::vector<std::size_t> used{time_column};
-  const auto take = [&](std::string_view name) {
-    const std::optional<std::size_t> column = table.column(name);
-    if (column) used.push_back(*column);
-    return column ? cells[*column] : "";
-  };
-  const std::string status = take("status");
-  if (table.column("params")) {  // a report of Tilebook's own
-    for (const auto& [name, field] : kRecordedKeys) result.*field = take(name);
-    result.set_params(take("params"));
-  } else {
-    for (std::size_t i = 0; i < cells.size(); ++i) {
-      if (std::ranges::count(used, i) != 0 || table.header()[i].empty()) continue;
-      if (cells[i].empty()) throw Error("the cell of column " + quote(table.header()[i]) + " is empty");
-      result.set(table.header()[i], canonical_cell(cells[i]));
+/// Where the parts of a result stand in a table's rows.
+class ResultColumns {
+ public:
+  ResultColumns(const TextTable& table, std::string_view time_name)
+      : header_(table.header()),
+        time_(*table.column(time_name)),
+        unit_us_(microseconds_in(time_name.substr(time_name.find('_') + 1))),
+        decimal_mark_(decimal_mark_of(table, time_)),
+        semicolons_(table.delimiter() == ';'),
+        status_(table.column("status")),
+        params_(table.column("params")) {
+    for (const auto& [name, field] : kRecordedKeys) {
+      if (const auto column = params_ ? table.column(name) : std::nullopt) keys_.emplace_back(*column, field);
+    }
+    for (std::size_t i = 0; i < header_.size() && !params_; ++i) {
+      if (i != time_ && i != status_ && !header_[i].empty() && header_[i] != "#") settings_.push_back(i);
     }
   }
-  const std::string& time = cells[time_column];
-  result.status = status.empty() ? (time.empty() ? "launch_error" : "ok") : book_status(status);
-  if (result.status != "ok") return result;
-  const std::optional<double> value = parse_real(time);
-  if (!value || *value <= 0) throw Error("the time " + quote(time) + " is not a positive number");
-  result.time_us = *value * unit_us;
-  return result;
-}
+
+  void read(const TextTable::Row& row, Recording& recording) const {
+    Recorded result;
+    for (const auto& [column, field] : keys_) result.*field = row[column];
+    if (params_) result.set_params(row[*params_]);
+    for (const std::size_t column : settings_) {
+      if (row[column].empty()) throw Error("the cell of column " + quote(header_[column]) + " is empty");
+      result.set(header_[column], setting_of(row[column]));
+    }
+    const std::string_view time = row[time_], status = status_ ? row[*status_] : "";
+    result.status = status.empty() ? (time.empty() ? "launch_error" : "ok") : book_status(status);
+    if (result.status == "ok") result.time_us = time_of(time) * unit_us_;
+    recording.add(std::move(result), params_.has_value());
+  }
+
+ private:
+  double time_of(std::string_view cell) const {
+    // Programs write `1.250` for a fraction. It is in doubt only where a decimal comma may be in use.
+    const bool plain = !semicolons_ && cell.find(',') == std::string_view::npos;
+    const std::optional<double> time = decimal_mark_ ? parse_real(cell, *decimal_mark_)
+                                       : plain       ? parse_real(cell, '.')
+                                                     : parse_real(cell);
+    if (!time || *time <= 0) throw Error("the time " + quote(cell) + " is not a positive number");
+    return *time;
+  }
+
+  /// One spelling for each number and truth value, whatever a spreadsheet made of it.
+  std::string setting_of(std::string_view cell) const {
+    if (parse_integer(cell)) return std::string(cell);
+    if (std::string word = lower_case(cell); word == "true" || word == "false") return word;
+    // Where the times show that a comma is no decimal mark, `16,8` is a pair. `16,128` may be one too.
+    const bool has_comma = cell.find(',') != std::string_view::npos;
+    const bool known = decimal_mark_ && !(decimal_mark_ == '.' && has_comma && has_thousands_marks(cell));
+    const std::optional<double> real = known ? parse_real(cell, *decimal_mark_) : parse_real(cell);
+    if (real) return format_number(*real);
+    const std::optional<double> by_point = parse_real(cell, '.');
+    return by_point ? format_number(*by_point) : std::string(cell);
+  }
+
+  const TextTable::Cells& header_;
+  std::size_t time_;
+  double unit_us_;
+  std::optional<char> decimal_mark_;
+  bool semicolons_;
+  std::optional<std::size_t> status_, params_;  // a report of Tilebook's own has params
+  std::vector<std::pair<std::size_t, std::string Recorded::*>> keys_;
+  std::vector<std::size_t> settings_;
+};
 
 void read_table(const TextFile& file, Recording& recording) {
   const auto time_name = [](const TextTable::Cells& header) {
@@ -67,11 +110,13 @@ void read_table(const TextFile& file, Recording& recording) {
   });
   if (!table)
     file.fail(0, "expected a Kernel Tuner cache, T4 results, or a CSV with a column time_ms or time_us");
-  const std::string_view name = *time_name(table->header());
-  const std::size_t column = *table->column(name);
-  recording.notes = table->for_each_row([&](const TextTable::Cells& cells) {
-    recording.add(read_row(*table, cells, column, microseconds_in(name.substr(name.find('_') + 1))));
-  });
+  const ResultColumns columns(*table, *time_name(table->header()));
+  recording.notes = table->for_each_row([&](const TextTable::Row& row) { columns.read(row, recording); }, {});
+}
+
+void check_name(std::string_view name) {
+  if (name.size() > kLongestName)
+    throw Error(fmt::format("{} is longer than {} bytes", quote(name), kLongestName));
 }
 
 }  // namespace
@@ -86,9 +131,8 @@ void Recorded::set(std::string_view name, std::string_view value) {
   };
   if (settings.size() == kMaxParameters)
     throw Error("more than " + std::to_string(kMaxParameters) + " parameters");
-  std::string axis = clean(name);
-  if (std::ranges::count(settings, axis, &Setting::first) != 0) throw Error(quote(name) + " is given twice");
-  settings.emplace_back(std::move(axis), clean(value));
+  check_name(name);
+  settings.emplace_back(clean(name), clean(value));
 }
 
 void Recorded::set_params(std::string_view text) {
@@ -105,7 +149,26 @@ std::string Recorded::params() const {
   return text;
 }
 
-void Recording::add(Recorded result) {
+void Recorded::order_like(const Recorded& variant) {
+  if (variant.settings.size() != settings.size()) return;
+  const std::map<std::string_view, std::string_view> values(settings.begin(), settings.end());
+  std::vector<Setting> ordered;
+  for (const auto& [name, value] : variant.settings) {
+    if (!values.contains(name)) return;
+    ordered.emplace_back(name, values.at(name));
+  }
+  settings = std::move(ordered);
+}
+
+void Recording::add(Recorded result, bool ordered) {
+  settings += result.settings.size();
+  if (settings > kMaxSettings) throw Error(fmt::format("more than {} values of parameters", kMaxSettings));
+  for (const auto& [name, field] : kRecordedKeys) check_name(result.*field);
+  std::vector<Recorded::Setting> sorted = result.settings;
+  std::ranges::sort(sorted);
+  if (const auto twice = std::ranges::adjacent_find(sorted, {}, &Recorded::Setting::first); twice != sorted.end())
+    throw Error(quote(twice->first) + " is given twice");
+  if (!ordered) result.settings = std::move(sorted);
   if (results.size() == kMaxRecorded) throw Error("more than " + std::to_string(kMaxRecorded) + " results");
   if (!std::isfinite(result.time_us)) throw Error("a time is out of range");
   if (result.status.empty())
@@ -155,7 +218,7 @@ double microseconds_in(std::string_view unit) {
   throw Error("unknown unit of time " + quote(unit));
 }
 
-Recording read_recording(const TextFile& file) {
+Recording read_recording(const TextFile& file) try {
   Recording recording;
   if (looks_like_json(file))
     read_json_results(file, recording);
@@ -163,6 +226,9 @@ Recording read_recording(const TextFile& file) {
     read_table(file, recording);
   if (recording.results.empty()) file.fail(0, "it holds no result");
   return recording;
+} catch (const Error&) {
+  refuse_unread_format(file);
+  throw;
 }
 
 }  // namespace tilebook

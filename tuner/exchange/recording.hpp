@@ -11,6 +11,8 @@ namespace tilebook {
 inline constexpr std::size_t kMaxRecordingMib = 1024;
 inline constexpr std::size_t kMaxRecorded = 2'000'000;
 inline constexpr std::size_t kMaxParameters = 256;
+inline constexpr std::size_t kMaxSettings = 32'000'000;  // in all of a file's results
+inline constexpr std::size_t kLongestName = 256;
 
 /// One configuration's result in another tuner's file.
 struct Recorded {
@@ -29,6 +31,9 @@ struct Recorded {
   /// The parameters as `AXIS=1,OTHER=2`.
   std::string params() const;
   void set_params(std::string_view text);
+
+  /// If `variant` has just these parameters, puts them in its order, so that one variant has one name.
+  void order_like(const Recorded& variant);
 };
 
 inline constexpr std::pair<std::string_view, std::string Recorded::*> kRecordedKeys[] = {
@@ -40,8 +45,11 @@ struct Recording {
   std::size_t excluded = 0;  // configurations that broke the kernel's constraints, and so never ran
   std::vector<std::string> notes;
 
-  /// One with no status is counted as excluded.
-  void add(Recorded result);
+  std::size_t settings = 0;
+
+  /// One with no status is counted as excluded. The parameters are sorted by name, so that the order of a file's
+  /// columns makes no difference, unless they are `ordered` as in the book that they came from.
+  void add(Recorded result, bool ordered = false);
 };
 
 /// Reads a Kernel Tuner cache, T4 results, or a CSV with a column for each parameter and one for the time.

@@ -7,6 +7,7 @@
 #include "tuner/shapes/readers.hpp"
 #include "tuner/text/json.hpp"
 #include "tuner/text/table.hpp"
+#include "tuner/text/unread_formats.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook {
@@ -20,33 +21,72 @@ std::size_t count_columns(const TextTable::Cells& header, const std::vector<std:
   return std::ranges::count_if(names, [&](const std::string& name) { return has_column(header, name); });
 }
 
-/// A table with a column for each dimension, or one called `shape` beside others, as in a CSV report.
-bool read_table(const TextFile& file, ShapeCollector& shapes) {
+std::string_view size_cell(const TextTable::Row& row, std::size_t column, std::string_view name) {
+  if (row[column].empty()) throw Error("the cell of column " + std::string(name) + " is empty");
+  return row[column];
+}
+
+/// The results that hipblaslt-bench and rocblas-bench print, alone or amid their other output.
+std::vector<std::string> read_blas_table(const TextFile& file, const TextTable& table, ShapeCollector& shapes) {
+  if (count_columns(table.header(), {"batch_count", "grouped_gemm", "lda", "a_type"}) == 0) {
+    file.fail(table.header_line(),
+              "with a column transB, m may count tokens or, as in BLAS, output features; remove that column if "
+              "it counts tokens, or add a column batch_count if these are BLAS calls");
+  }
+  const std::size_t m = *table.column("m"), n = *table.column("n"), k = *table.column("k");
+  const std::size_t transposed = *table.column("transb");
+  const std::optional<std::size_t> batch = table.column("batch_count");
+  const auto is_row = [&](const TextTable::Row& row) {
+    if (!has_column(row.cells, "transb")) {
+      return row[transposed].size() == 1 || row.cells.size() == table.header().size() ||
+             (parse_integer(row[m]) && parse_integer(row[n]));
+    }
+    if (lower_case(row[m]) + lower_case(row[n]) + lower_case(row[k]) == "mnk") return false;
+    throw Error("this header has m, n and k in other columns than the first; give each table a file");
+  };
+  return table.for_each_row(
+      [&](const TextTable::Row& row) {
+        shapes.add_blas_call(size_cell(row, m, "m"), size_cell(row, n, "n"), size_cell(row, k, "k"),
+                             batch ? size_cell(row, *batch, "batch_count") : "1");
+      },
+      {.is_row = is_row});
+}
+
+std::vector<std::string> read_dimension_columns(const TextTable& table, ShapeCollector& shapes) {
   const std::vector<std::string>& dims = shapes.dims();
+  std::vector<std::size_t> columns;
+  columns.reserve(dims.size());
+  for (const std::string& dim : dims) columns.push_back(*table.column(dim));
+  return table.for_each_row(
+      [&](const TextTable::Row& row) {
+        Shape shape;
+        for (std::size_t d = 0; d < dims.size(); ++d) shape.push_back(parse_size(size_cell(row, columns[d], dims[d])));
+        shapes.add(shape);
+      },
+      {.starts_with_size = std::ranges::count(columns, 0) > 0});
+}
+
+/// False if the file needs to be read line by line, in place of a table or besides it.
+bool read_table(const TextFile& file, ShapeCollector& shapes) {
+  const auto with_columns = [&](const std::vector<std::string>& names) {
+    return TextTable::find(file, [&](const auto& header) { return count_columns(header, names) == names.size(); });
+  };
   std::vector<std::string> notes;
-  auto table = TextTable::find(
-      file, [&](const TextTable::Cells& header) { return count_columns(header, dims) == dims.size(); });
-  if (table) {
-    std::vector<std::size_t> columns;
-    columns.reserve(dims.size());
-    for (const std::string& dim : dims) columns.push_back(*table->column(dim));
-    notes = table->for_each_row([&](const TextTable::Cells& cells) {
-      Shape shape;
-      for (std::size_t d = 0; d < dims.size(); ++d) {
-        if (cells[columns[d]].empty()) throw Error("the cell of column " + dims[d] + " is empty");
-        shape.push_back(parse_size(cells[columns[d]]));
-      }
-      shapes.add(shape);
-    });
+  const bool in_log = is_log(file);
+  if (const auto calls = with_columns({"transb", "m", "n", "k"})) {
+    notes = read_blas_table(file, *calls, shapes);
+  } else if (const auto table = with_columns(shapes.dims())) {
+    notes = read_dimension_columns(*table, shapes);
+  } else if (const auto report = TextTable::find(
+                 file, [&](const auto& header) { return !in_log && header.size() > 1 && has_column(header, "shape"); })) {
+    const std::size_t column = *report->column("shape");
+    notes = report->for_each_row([&](const TextTable::Row& row) { shapes.add(parse_shape(row[column])); },
+                                 {.starts_with_size = column == 0});
   } else {
-    table = TextTable::find(
-        file, [](const auto& header) { return header.size() > 1 && has_column(header, "shape"); });
-    if (!table) return false;
-    notes = table->for_each_row(
-        [&, column = *table->column("shape")](const auto& cells) { shapes.add(parse_shape(cells[column])); });
+    return false;
   }
   for (std::string& note : notes) shapes.note(std::move(note));
-  return true;
+  return !in_log;
 }
 
 void read_lines(const TextFile& file, ShapeCollector& shapes) {
@@ -101,7 +141,18 @@ void ShapeCollector::add_gemm(std::int64_t m, std::int64_t n, std::int64_t k, st
   add(shape);
 }
 
-ShapeList read_shapes(const TextFile& file, const ShapeOptions& options) {
+void ShapeCollector::add_blas_call(std::string_view m, std::string_view n, std::string_view k,
+                                   std::string_view batch) {
+  add_gemm(parse_size(n), parse_size(m), parse_size(k), parse_size(batch));
+}
+
+void ShapeCollector::count_expanded(std::size_t count) {
+  expanded_ += count;
+  if (expanded_ > kMaxExpanded)
+    throw Error("lists and ranges give more than " + std::to_string(kMaxExpanded) + " shapes, repeats included");
+}
+
+ShapeList read_shapes(const TextFile& file, const ShapeOptions& options) try {
   ShapeCollector shapes(options.dims);
   if (is_config(file)) {
     read_model_config(file, options, shapes);
@@ -112,6 +163,9 @@ ShapeList read_shapes(const TextFile& file, const ShapeOptions& options) {
   }
   if (shapes.empty()) file.fail(0, "it holds no shape");
   return shapes.take();
+} catch (const Error&) {
+  refuse_unread_format(file);
+  throw;
 }
 
 }  // namespace tilebook

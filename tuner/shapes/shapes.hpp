@@ -11,6 +11,7 @@
 namespace tilebook {
 
 inline constexpr std::size_t kMaxShapes = 100'000;
+inline constexpr std::size_t kMaxExpanded = 200'000;  // that a file's ranges give, repeats included
 inline constexpr std::size_t kMaxShapeFileMib = 64;
 
 /// Reads "1,2,4..64,100". A range continues the values before it: by their ratio (1,2,4..64), by their

@@ -9,95 +9,122 @@ namespace tilebook {
 namespace {
 
 constexpr std::size_t kMaxNesting = 64;
-constexpr std::size_t kMaxMembers = 20'000;  // the parser's time grows with the square of this
+constexpr std::size_t kMaxValues = 2'000'000;
 
-std::size_t line_at(std::string_view text, std::size_t at) {
-  return std::ranges::count(text.substr(0, at), '\n') + 1;
-}
-
-/// The length of the comment or Markdown fence at the front, 0 if there is none.
-std::size_t comment_length(std::string_view text) {
-  if (text.starts_with("/*")) return std::min(text.find("*/", 2), text.size() - 2) + 2;
-  const bool to_line_end = text.starts_with("//") || text.starts_with('#') || text.starts_with("```");
-  return to_line_end ? std::min(text.find('\n'), text.size()) : 0;
-}
-
-/// Strict JSON with the same lines.
-std::string tidy(const TextFile& file) {
-  const std::string_view text = file.text;
-  std::string out, closers;
-  out.reserve(text.size() + kMaxNesting);
-  std::size_t comma = std::string::npos;  // in `out`, while only spaces have followed it
-  for (std::size_t at = 0; at < text.size();) {
-    const std::string_view rest = text.substr(at);
-    const char c = rest[0];
-    std::size_t length = comment_length(rest);
-    if (length > 0 || c == ' ' || c == '\n' || c == '\t') {
-      out.append(length > 0 ? line_at(rest, length) - 1 : 1, length > 0 ? '\n' : c);
-      at += std::max<std::size_t>(length, 1);
-      continue;
-    }
-    length = 1;
-    if (c == '"') {
-      while (length < rest.size() && rest[length] != '"') length += rest[length] == '\\' ? 2 : 1;
-      ++length;
-    } else if (c == '{' || c == '[') {
-      closers.insert(closers.begin(), c == '{' ? '}' : ']');
-      if (closers.size() > kMaxNesting)
-        file.fail(line_at(text, at), "nested more than " + std::to_string(kMaxNesting) + " deep");
-    } else if (c == '}' || c == ']') {
-      closers.erase(0, 1);
-      if (comma != std::string::npos) out[comma] = ' ';
-    }
-    comma = c == ',' ? out.size() : std::string::npos;
-    std::string_view token = rest.substr(0, length);
-    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-      if (rest.starts_with(word)) std::tie(token, length) = std::pair("null", word.size());
+/// Rewrites the words and commas that the parser does not take, and keeps every line where it is.
+std::string tidy(std::string_view text) {
+  std::string out;
+  out.reserve(text.size());
+  bool quoted = false;
+  while (!text.empty()) {
+    const char c = text[0];
+    std::string_view token = text.substr(0, quoted && c == '\\' ? 2 : 1);
+    std::size_t length = token.size();
+    quoted = c != '\n' && quoted != (c == '"');
+    if (!quoted && c == ',') {
+      const std::size_t next = text.find_first_not_of(" \t\n", 1);
+      if (next != std::string_view::npos && (text[next] == '}' || text[next] == ']')) token = " ";
+    } else if (!quoted && (c == 'N' || c == 'I' || c == '-')) {
+      for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+        if (text.starts_with(word)) std::tie(token, length) = std::pair("null", word.size());
+      }
     }
     out += token;
-    at += length;
+    text.remove_prefix(length);
   }
   return out;
 }
 
+/// Builds a document from the parser's events. The library's own way to drop values as they are parsed takes
+/// time that grows with the square of an object's size.
+class Builder final : public Json::json_sax_t {
+ public:
+  Builder(const TextFile& file, std::string_view text, const JsonConsumer& consume, Json& top)
+      : file_(file), text_(text), consume_(consume), top_(top) {}
+
+  bool null() override { return add(nullptr); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(std::int64_t value) override { return add(value); }
+  bool number_unsigned(std::uint64_t value) override { return add(value); }
+  bool number_float(double value, const std::string& /*text*/) override { return add(value); }
+  bool string(std::string& value) override { return add(value); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_object(std::size_t /*size*/) override { return open(Json::object()); }
+  bool start_array(std::size_t /*size*/) override { return open(Json::array()); }
+  bool end_object() override { return close(); }
+  bool end_array() override { return close(); }
+
+  bool key(std::string& name) override {
+    open_.back().key = name;
+    return true;
+  }
+
+  bool parse_error(std::size_t byte, const std::string& /*token*/, const Json::exception& error) override {
+    const std::string_view what = error.what();
+    const std::size_t cause = what.find(what.find("parse error") != std::string_view::npos ? ": " : "] ");
+    file_.fail(std::ranges::count(text_.substr(0, byte - 1), '\n') + 1,
+               "bad JSON: " + quote(what.substr(cause + 2)));
+  }
+
+ private:
+  struct Container {
+    Json value;
+    std::size_t held_before = 0;
+    std::string key;  // of the member that is being read
+  };
+
+  bool add(Json value) {
+    if (++held_ > kMaxValues) file_.fail(0, "it has more than " + std::to_string(kMaxValues) + " values");
+    if (open_.empty()) {
+      top_ = std::move(value);
+    } else if (Container& parent = open_.back(); parent.value.is_array()) {
+      parent.value.push_back(std::move(value));
+    } else {
+      parent.value[parent.key] = std::move(value);
+    }
+    return true;
+  }
+
+  bool open(Json empty) {
+    if (open_.size() == kMaxNesting) file_.fail(0, "nested more than " + std::to_string(kMaxNesting) + " deep");
+    open_.push_back({std::move(empty), held_, ""});
+    return true;
+  }
+
+  bool close() {
+    Container done = std::move(open_.back());
+    open_.pop_back();
+    if (open_.size() != 2 || !done.value.is_object() || !consume_ || !consume_(open_[0].key, done.value))
+      return add(std::move(done.value));
+    held_ = done.held_before;
+    return true;
+  }
+
+  const TextFile& file_;
+  std::string_view text_;
+  const JsonConsumer& consume_;
+  Json& top_;
+  std::vector<Container> open_;
+  std::size_t held_ = 0;
+};
+
 }  // namespace
 
 bool looks_like_json(const TextFile& file) {
+  const auto is_comment = [](std::string_view text) { return text.starts_with("//") || text.starts_with("/*"); };
   std::string_view text = trim(file.text);
-  while (comment_length(text) > 0) text = trim(text.substr(comment_length(text)));
-  if (!text.starts_with('{')) return false;
+  if (!text.starts_with('{')) return is_comment(text) && text.find('{') != std::string_view::npos;
   text = trim(text.substr(1));
-  return text.empty() || text.starts_with('"') || text.starts_with('}') || comment_length(text) > 0;
+  return text.empty() || text.starts_with('"') || text.starts_with('}') || is_comment(text);
 }
 
 Json parse_json(const TextFile& file, const JsonConsumer& consume) {
-  std::string text = tidy(file);
+  std::string text = tidy(file.text);
   if (consume && trim(text).ends_with(',')) text.replace(text.rfind(','), 1, "}}");
-
-  std::string member;
-  std::vector<std::size_t> members(kMaxNesting + 2);  // so far, in the open container at each depth
-  const auto watch = [&](int depth, Json::parse_event_t event, Json& value) {
-    using Event = Json::parse_event_t;
-    if (event == Event::object_start || event == Event::array_start) members[depth + 1] = 0;
-    if (event == Event::key && depth == 1) member = value.get<std::string>();
-    if (event == Event::object_end && depth == 2 && consume && consume(member, value)) {
-      members[depth] -= members[depth] > 0 ? 1 : 0;
-      return false;
-    }
-    if ((event == Event::key || event == Event::object_end) && ++members[depth] > kMaxMembers) {
-      file.fail(0, "an object or list has more than " + std::to_string(kMaxMembers) + " members");
-    }
-    return true;
-  };
-  try {
-    return Json::parse(text, watch);
-  } catch (const Json::exception& error) {
-    const auto* syntax = dynamic_cast<const Json::parse_error*>(&error);
-    const std::string_view what = error.what();
-    const std::size_t cause = what.find(syntax != nullptr ? ": " : "] ");
-    file.fail(syntax != nullptr ? line_at(text, syntax->byte - 1) : 0,
-              "bad JSON: " + quote(what.substr(cause + 2)));
-  }
+  Json top;
+  Builder builder(file, text, consume, top);
+  Json::sax_parse(text, &builder, Json::input_format_t::json, /*strict=*/true, /*ignore_comments=*/true);
+  return top;
 }
 
 }  // namespace tilebook

@@ -8,7 +8,7 @@
 
 namespace tilebook {
 
-using Json = nlohmann::ordered_json;
+using Json = nlohmann::json;
 
 /// Whether the file begins as a JSON document does.
 bool looks_like_json(const TextFile& file);
@@ -18,8 +18,8 @@ bool looks_like_json(const TextFile& file);
 using JsonConsumer = std::function<bool(const std::string& member, const Json& object)>;
 
 /// Allows comments, trailing commas and Python's `NaN` and `Infinity`, which read as null. With a consumer, a
-/// document that stops after a comma, as the file of an interrupted run does, is closed. Nesting and width
-/// are limited.
+/// document that stops after a comma, as the file of an interrupted run does, is closed. Nesting and the
+/// number of values held are limited.
 Json parse_json(const TextFile& file, const JsonConsumer& consume = {});
 
 }  // namespace tilebook

@@ -1,6 +1,9 @@
 #include "tuner/text/text_file.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <boost/locale/utf.hpp>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -13,6 +16,7 @@ namespace tilebook {
 namespace {
 
 constexpr std::string_view kDigits = "0123456789";
+constexpr std::size_t kLongestNumber = 128;
 
 /// If `text` begins with something that should read as plain ASCII or as nothing: its length, and that
 /// character.
@@ -22,14 +26,16 @@ std::pair<std::size_t, char> decoration(std::string_view text) {
     if (end != std::string_view::npos && text[end] == 'm') return {end + 1, 0};
   }
   if (static_cast<unsigned char>(text[0]) < 0x80) return {};
-  for (const std::string_view space : {"\u00A0", "\u2009", "\u202F", "\u3000"}) {
-    if (text.starts_with(space)) return {space.size(), ' '};
-  }
-  if (text.starts_with("\uFEFF") || text.starts_with("\u200B")) return {3, 0};
-  if (text.size() < 3 || text[0] != '\xEF' || (text[1] != '\xBC' && text[1] != '\xBD')) return {};
-  const int narrow = ((text[1] & 1) << 6 | (text[2] & 0x3F)) + ' ';  // of a full-width form
-  if (narrow <= ' ' || narrow > '~' || narrow == '"' || narrow == '\\') return {};
-  return {3, static_cast<char>(narrow)};
+  const char* end = text.data();
+  const char32_t code = boost::locale::utf::utf_traits<char>::decode(end, text.data() + text.size());
+  const std::size_t length = end - text.data();
+  if (std::u32string_view(U"\u00A0\u2009\u202F\u3000").find(code) != std::u32string_view::npos)
+    return {length, ' '};
+  if (code == U'\uFEFF' || code == U'\u200B') return {length, 0};
+  // A full-width quote or backslash is left as it is, because a plain one would end or escape a string.
+  const char32_t narrow = code - U'\uFF01' + '!';
+  if (narrow < '!' || narrow > '~' || narrow == '"' || narrow == '\\') return {};
+  return {length, static_cast<char>(narrow)};
 }
 
 bool all_digits(std::string_view text) {
@@ -73,9 +79,12 @@ TextFile::TextFile(std::string file_name, std::string_view saved) : name(std::mo
   if (saved.starts_with("\x1F\x8B")) fail(0, "it is compressed; unpack it with gunzip");
   if (saved.starts_with("PK\x03\x04") || saved.starts_with("\xD0\xCF\x11\xE0"))
     fail(0, "it is a workbook or an archive; save it as CSV");
+  if (saved.starts_with("SQLite format 3"))
+    fail(0, "it is a database; `tuner merge` reads a book, and `tuner report --csv` makes a table of one");
+  if (saved.starts_with("GGUF")) fail(0, "it is a GGUF model, which is not read; give the model's config.json");
   text.reserve(saved.size());
   while (!saved.empty()) {
-    if (saved[0] == 0) fail(std::ranges::count(text, '\n') + 1, "a zero byte: this is not a text file");
+    if (saved[0] == 0) fail(std::ranges::count(text, '\n') + 1, "a zero byte: this is not a text file, or needs to be saved as UTF-8");
     const auto [length, plain] = decoration(saved);
     if (length == 0 || plain != 0) text += length == 0 ? saved[0] : plain;
     saved.remove_prefix(std::max<std::size_t>(length, 1));
@@ -117,7 +126,7 @@ bool is_filler(std::string_view line) {
 std::int64_t parse_size(std::string_view text) {
   text = trim(text);
   std::optional<std::int64_t> size = parse_integer(text);
-  if (!size && !text.empty()) {
+  if (!size && !text.empty() && text.size() <= kLongestNumber) {
     const auto grouped = parse_grouped(text), decimal = parse_decimal(text);
     if (grouped && decimal) {
       throw Error(quote(text) + " may mean " + std::to_string(*decimal) + " or " + std::to_string(*grouped) +
@@ -129,13 +138,35 @@ std::int64_t parse_size(std::string_view text) {
   return *size;
 }
 
-std::optional<double> parse_real(std::string_view text) {
-  std::string plain(trim(text));
-  std::ranges::replace(plain, ',', '.');
+std::optional<double> parse_real(std::string_view text, char decimal_mark) {
+  text = trim(text);
+  if (text.size() > kLongestNumber) return {};
+  const std::size_t mark = std::min(text.find(decimal_mark), text.size());
+  const std::string_view whole = text.substr(0, mark);
+  std::string plain(whole);
+  if (whole.find_first_of(",.' ") != std::string_view::npos) {
+    const std::optional<std::int64_t> grouped = parse_grouped(whole);
+    if (!grouped) return {};
+    plain = std::to_string(*grouped);
+  }
+  if (mark < text.size()) plain.append(".").append(text.substr(mark + 1));
   double value = 0;
   const auto [end, error] = std::from_chars(plain.data(), plain.data() + plain.size(), value);
   if (error != std::errc{} || end != plain.data() + plain.size() || !std::isfinite(value)) return {};
   return value;
+}
+
+std::optional<double> parse_real(std::string_view text) {
+  const std::optional<double> by_point = parse_real(text, '.'), by_comma = parse_real(text, ',');
+  if (by_point && by_comma && by_point != by_comma) {
+    throw Error(fmt::format("{} may mean {} or {}; drop a thousands mark, or add a zero to a fraction",
+                            quote(text), std::min(*by_point, *by_comma), std::max(*by_point, *by_comma)));
+  }
+  return by_point ? by_point : by_comma;
+}
+
+bool has_thousands_marks(std::string_view text) {
+  return text.size() <= kLongestNumber && !all_digits(text) && !text.empty() && parse_grouped(text);
 }
 
 }  // namespace tilebook

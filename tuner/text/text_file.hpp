@@ -34,7 +34,13 @@ bool is_filler(std::string_view line);
 /// anything else, and on `1.000`, which has two readings.
 std::int64_t parse_size(std::string_view text);
 
-/// A finite number with a decimal point or a decimal comma, or nothing.
+/// A finite number, perhaps with thousands marks, whose decimal mark is `.` or `,` as given; or nothing.
+std::optional<double> parse_real(std::string_view text, char decimal_mark);
+
+/// The same with either decimal mark. Throws on `1,250` and `1.250`, which have two readings.
 std::optional<double> parse_real(std::string_view text);
+
+/// Whether it can be read as a whole number in groups of three digits, such as `1,152,512`.
+bool has_thousands_marks(std::string_view text);
 
 }  // namespace tilebook
