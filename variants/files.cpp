@@ -90,7 +90,8 @@ std::string read_file(const fs::path& path, std::uintmax_t limit) {
 
 std::string read_text(const fs::path& path, std::uintmax_t limit) {
   std::string saved = read_file(path, limit);
-  if (saved.starts_with("\xFF\xFE") || saved.starts_with("\xFE\xFF")) saved = from_utf16(std::move(saved), path);
+  if (saved.starts_with("\xFF\xFE") || saved.starts_with("\xFE\xFF"))
+    saved = from_utf16(std::move(saved), path);
   std::string text;
   text.reserve(saved.size());
   for (std::size_t at = saved.starts_with("\xEF\xBB\xBF") ? 3 : 0; at < saved.size(); ++at) {

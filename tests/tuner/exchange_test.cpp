@@ -41,12 +41,32 @@ TEST(Recordings, EveryFormatGivesTheSameTable) {
   for (const std::string& text :
        {kCacheStart + "}}", kCacheStart + ",\n", kT4, kCsv,
         std::string("Blur on a card\nSTATUS;block;Time_us;mode\nOK;32.0;500,0;a\n\ncompile;64;;a\n;128;;b\n"),
+        std::string(
+            "#,mode,Time (ms),block,status,Remarks\n#1,a,0.5,32,ok,fast\n#2,a,,64,compile\n#3,b,,128\n"),
         format_t4(read_recording(TextFile("f", kCsv)).results)}) {
     EXPECT_EQ(read(text),
               "block=32,mode=a ok 500.000000; block=64,mode=a compile_error 0.000000; block=128,mode=b "
               "launch_error 0.000000; ")
         << text;
   }
+}
+
+TEST(Recordings, AColumnShowsItsDecimalMark) {
+  for (const char* text : {"a,time_us\n1,\"1,250\"\n2,980.5\n", "a;time_us\n1;1.250\n2;980,5\n",
+                           "a;time_ms\n1;1,250\n2;0,9805\n", "a,time_ms\n1,1.250\n2,0.9805\n",
+                           "a,time_us\n1.0,\"1,250.0\"\n2,980.5\n"}) {
+    EXPECT_EQ(read(text), "a=1 ok 1250.000000; a=2 ok 980.500000; ") << text;
+  }
+  EXPECT_EQ(read("a,b,time_ms\nTRUE,\"16,8\",0.5\n"), "a=true,b=16;8 ok 500.000000; ");
+}
+
+TEST(Recordings, ABooksOwnVariantsKeepTheirNames) {
+  const Recording report = read_recording(TextFile("f", "params,time_us\n\"TILE=8,STAGES=2\",1\n"));
+  EXPECT_EQ(read(format_t4(report.results)), "TILE=8,STAGES=2 ok 1.000000; ");
+  Recorded foreign = read_recording(TextFile("f", "TILE,STAGES,time_us\n4,3,1\n")).results.at(0);
+  EXPECT_EQ(foreign.params(), "STAGES=3,TILE=4");
+  foreign.order_like(report.results.at(0));
+  EXPECT_EQ(foreign.params(), "TILE=4,STAGES=3");
 }
 
 TEST(Recordings, T4KeepsWhereAResultBelongs) {
@@ -65,8 +85,16 @@ TEST(Recordings, ComplaintsNameThePlace) {
            {"a,time\n1,2\n", "a column time_ms"},
            {"a,time_ms\n1,2\n2,-1\n", "f:3: the time '-1'"},
            {"a,time_ms\n1,1e308\n", "f:2: a time is out of range"},
-           {"a,time_ms\n\"1,024\",2\n", "f:2: '1,024' may be"},
+           {"a,time_ms\n\"1,024\",2\n", "f:2: '1,024' may mean"},
            {"a,time_ms,status\n1,2,fine\n", "f:2: unknown status 'fine'"},
+           {"a,time_us\n1,\"1,250\"\n2,980\n", "f:2: '1,250' may mean 1.25 or 1250"},
+           {"a;time_us\n1;1.250\n2;980\n", "f:2: '1.250' may mean 1.25 or 1250"},
+           {"a,time_us\n\"1,000\",2\n", "f:2: '1,000' may mean 1 or 1000"},
+           {"a,b,time_us\n1,#N/A,2\n", "f:2: '#N/A' is a spreadsheet's error"},
+           {"a,a,time_us\n1,2,3\n", "f:2: 'a' is given twice"},
+           {std::string(300, 'a') + ",time_us\n1,2\n", "longer than 256 bytes"},
+           {R"({"1": {"BLOCK_SIZE_M": 16, "num_warps": 4}})", "a tuned JSON of vLLM"},
+           {R"({"results": [7]})", "'7' under 'results' is no result"},
            {kCacheStart, "bad JSON"},
            {kCacheStart + R"(, "1": {"block": 1, "time": 2}}})", "result 5: it has no value for 'mode'"},
            {R"({"results": [{"configuration": {}, "invalidity": "correct"}]})", "result 1: its time"},
@@ -76,7 +104,7 @@ TEST(Recordings, ComplaintsNameThePlace) {
   }
 }
 
-TEST(Recordings, MoreEntriesThanAnObjectMayHoldAreStreamed) {
+TEST(Recordings, LongCachesAreRead) {
   std::string text = kCacheStart;
   for (int i = 0; i < 25000; ++i)
     text += ",\"" + std::to_string(i) + R"(": {"block": 1, "mode": "a", "time": 1})";

@@ -14,7 +14,8 @@ TEST_F(ModelTypes, AgreeWithTransformers) {
       "assert tuple(map(int, v('transformers').split('.')[:2])) >= (5, 17)";
   for (const char* python : {TILEBOOK_SOURCE_DIR "/.tools/torch/bin/python3", "python3"}) {
     if (run({"env", python, "-c", probe}).status != 0) continue;
-    const Words script = {"env", python, TILEBOOK_SOURCE_DIR "/tests/tuner/model_types_test.py", tuner_path()};
+    const Words script = {"env", python, TILEBOOK_SOURCE_DIR "/tests/tuner/model_types_test.py",
+                          tuner_path()};
     EXPECT_THAT(run(script + model_types()), Exits(0));
     return;
   }
@@ -23,7 +24,8 @@ TEST_F(ModelTypes, AgreeWithTransformers) {
 
 TEST_F(ModelTypes, AreAllInTheManual) {
   const std::string manual = read_file(TILEBOOK_SOURCE_DIR "/docs/shapes.md");
-  for (const std::string& type : model_types()) EXPECT_NE(manual.find("`" + type + "`"), std::string::npos) << type;
+  for (const std::string& type : model_types())
+    EXPECT_NE(manual.find("`" + type + "`"), std::string::npos) << type;
 }
 
 }  // namespace

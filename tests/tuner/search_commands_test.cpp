@@ -61,8 +61,9 @@ TEST_F(SearchCommands, ShapesAreReadAsWindowsSavesThem) {
   EXPECT_EQ(narrowed.out, "16x2112x7168\n");
   EXPECT_THAT(narrowed.err, HasSubstr("left out 1x64x100"));
 
-  write("config.json",
-        R"({"hidden_size": 64, "num_attention_heads": 8, "intermediate_size": 96, "vocab_size": 1000})");
+  write(
+      "config.json",
+      R"({"model_type": "llama", "hidden_size": 64, "num_attention_heads": 8, "intermediate_size": 96, "vocab_size": 1000})");
   EXPECT_THAT(tuner({"shapes", "config.json", "--tp", "2", "--m", "3..4"}).out,
               StartsWith("3x96x64\n3x64x32\n3x64x48\n3x500x64\n4x"));
   std::filesystem::resize_file("layers.txt", 65 << 20);

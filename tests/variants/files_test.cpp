@@ -19,13 +19,19 @@ using namespace std::string_view_literals;
 class Files : public Sandbox {};
 
 TEST_F(Files, TextReadsTheSameHoweverItWasSaved) {
-  for (const std::string_view saved : {"a\n\U0001F600"sv, "\xEF\xBB\xBF" "a\r\n\U0001F600"sv,
-                                       "\xFF\xFE" "a\0\r\0\n\0\x3D\xD8\x00\xDE"sv,
+  for (const std::string_view saved : {"a\n\U0001F600"sv,
+                                       "\xEF\xBB\xBF"
+                                       "a\r\n\U0001F600"sv,
+                                       "\xFF\xFE"
+                                       "a\0\r\0\n\0\x3D\xD8\x00\xDE"sv,
                                        "\xFE\xFF\0a\0\r\xD8\x3D\xDE\x00"sv}) {
     write_file("a.txt", saved);
     EXPECT_EQ(read_text("a.txt", 99), "a\n\U0001F600");
   }
-  write_file("a.txt", "\xFF\xFE" "1\0" "2"sv);
+  write_file("a.txt",
+             "\xFF\xFE"
+             "1\0"
+             "2"sv);
   EXPECT_THROW(read_text("a.txt", 99), Error);
 }
 

@@ -173,7 +173,8 @@ void read_json_results(const TextFile& file, Recording& recording) {
   const char* list = top.contains("cache") ? "cache" : "results";
   if (const Json& rest = member(top, list); !rest.empty())
     file.fail(0, quote(rest.front().dump()) + " under " + quote(list) + " is no result");
-  const std::string file_unit(trim(text_of(member(member(top, "metadata"), "timeunit"))).substr(0, kLongestName));
+  const std::string file_unit(
+      trim(text_of(member(member(top, "metadata"), "timeunit"))).substr(0, kLongestName));
   for (std::size_t i = 0; i < entries.size(); ++i) {
     blame(i, [&, &entry = entries[i]] {
       if (top.contains("cache")) apply_cache_header(top, entry.result);

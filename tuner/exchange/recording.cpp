@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 #include <tilebook/error.hpp>
 
 #include "tuner/exchange/readers.hpp"
@@ -18,17 +19,27 @@ namespace {
 
 constexpr std::string_view kUnitColumns[] = {"time_ms", "time_us", "time_ns", "time_s"};
 
+/// These say something about a result, and would make each of its measurements a variant of its own.
+constexpr std::string_view kRemarkColumns[] = {
+    "#",       "note",   "notes",   "remark", "remarks", "comment", "comments", "timestamp", "gflops",
+    "gflop/s", "tflops", "tflop/s", "gb/s",   "time_ms", "time_us", "time_ns",  "time_s"};
+
 /// The decimal mark that a column's numbers show, if they agree: `0,5` shows one, and `1,250` does not.
+/// Failing that, a `0.5` in another column shows a point. A `0,5` there shows nothing, as it may be a pair.
 std::optional<char> decimal_mark_of(const TextTable& table, std::size_t column) {
-  bool point = false, comma = false;
+  bool point = false, comma = false, point_elsewhere = false;
   table.for_each_row(
       [&](const TextTable::Row& row) {
         const bool by_point = parse_real(row[column], '.').has_value();
         const bool by_comma = parse_real(row[column], ',').has_value();
         point = point || (by_point && !by_comma);
         comma = comma || (by_comma && !by_point);
+        point_elsewhere = point_elsewhere || std::ranges::any_of(row.cells, [](const std::string& cell) {
+                            return cell.starts_with("0.") && parse_real(cell, '.');
+                          });
       },
       {});
+  if (!point && !comma && point_elsewhere) return '.';
   if (point == comma) return {};
   return point ? '.' : ',';
 }
@@ -47,8 +58,12 @@ class ResultColumns {
     for (const auto& [name, field] : kRecordedKeys) {
       if (const auto column = params_ ? table.column(name) : std::nullopt) keys_.emplace_back(*column, field);
     }
+    std::set<std::size_t> remarks;
+    for (const std::string_view name : kRemarkColumns) {
+      for (const std::size_t column : TextTable::columns_named(header_, name)) remarks.insert(column);
+    }
     for (std::size_t i = 0; i < header_.size() && !params_; ++i) {
-      if (i != time_ && i != status_ && !header_[i].empty() && header_[i] != "#") settings_.push_back(i);
+      if (i != status_ && !header_[i].empty() && !remarks.contains(i)) settings_.push_back(i);
     }
   }
 
@@ -80,6 +95,8 @@ class ResultColumns {
   /// One spelling for each number and truth value, whatever a spreadsheet made of it.
   std::string setting_of(std::string_view cell) const {
     if (parse_integer(cell)) return std::string(cell);
+    if (cell.starts_with('#') && !starts_comment(cell))
+      throw Error(quote(cell) + " is a spreadsheet's error");
     if (std::string word = lower_case(cell); word == "true" || word == "false") return word;
     // Where the times show that a comma is no decimal mark, `16,8` is a pair. `16,128` may be one too.
     const bool has_comma = cell.find(',') != std::string_view::npos;
@@ -166,7 +183,8 @@ void Recording::add(Recorded result, bool ordered) {
   for (const auto& [name, field] : kRecordedKeys) check_name(result.*field);
   std::vector<Recorded::Setting> sorted = result.settings;
   std::ranges::sort(sorted);
-  if (const auto twice = std::ranges::adjacent_find(sorted, {}, &Recorded::Setting::first); twice != sorted.end())
+  if (const auto twice = std::ranges::adjacent_find(sorted, {}, &Recorded::Setting::first);
+      twice != sorted.end())
     throw Error(quote(twice->first) + " is given twice");
   if (!ordered) result.settings = std::move(sorted);
   if (results.size() == kMaxRecorded) throw Error("more than " + std::to_string(kMaxRecorded) + " results");

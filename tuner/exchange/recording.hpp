@@ -47,8 +47,8 @@ struct Recording {
 
   std::size_t settings = 0;
 
-  /// One with no status is counted as excluded. The parameters are sorted by name, so that the order of a file's
-  /// columns makes no difference, unless they are `ordered` as in the book that they came from.
+  /// One with no status is counted as excluded. The parameters are sorted by name, so that the order of a
+  /// file's columns makes no difference, unless they are `ordered` as in the book that they came from.
   void add(Recorded result, bool ordered = false);
 };
 

@@ -62,12 +62,10 @@ void read_bench_command(std::string_view line, ShapeCollector& shapes) {
     shapes.add_blas_call(m[i], n[i], k[i], i < batch.size() ? batch[i] : "1");
 }
 
-bool is_aiter_line(std::string_view line) {
-  return holds(line, "shape is m:") || holds(line, "shape is b:");
-}
+bool is_aiter_line(std::string_view line) { return holds(line, "shape is m:") || holds(line, "shape is b:"); }
 
-/// `[aiter] shape is M:4, N:768, K:256 ...`, perhaps with `B:16` first. What follows K describes the padded shape
-/// that was looked up. The lines of a server's processes may run together.
+/// `[aiter] shape is M:4, N:768, K:256 ...`, perhaps with `B:16` first. What follows K describes the padded
+/// shape that was looked up. The lines of a server's processes may run together.
 void read_aiter_line(std::string_view line, ShapeCollector& shapes) {
   constexpr std::string_view kStart = "shape is ";
   for (std::size_t at = 0; (at = line.find(kStart)) != kNone;) {
@@ -112,7 +110,7 @@ bool read_record(std::string_view text, ShapeCollector& shapes) {
   if (fields.contains("transa") || fields.contains("rocblas_function") ||
       (fields.contains("function") && field("function") == "matmul")) {
     shapes.add_blas_call(field("m"), field("n"), field("k"),
-                  fields.contains("batch_count") ? field("batch_count") : "1");
+                         fields.contains("batch_count") ? field("batch_count") : "1");
     return true;
   }
   if (std::ranges::none_of(shapes.dims(), [&](const auto& dim) { return fields.contains(lower_case(dim)); }))
@@ -178,8 +176,8 @@ std::string_view take_line(std::string_view& text) {
   return line.substr(0, mark);
 }
 
-/// Takes a record off the front, and counts its lines. A shell's backslash and the indented lines of a YAML item
-/// continue one.
+/// Takes a record off the front, and counts its lines. A shell's backslash and the indented lines of a YAML
+/// item continue one.
 std::string take_record(std::string_view& text, std::size_t& lines) {
   std::string_view line = take_line(text);
   std::string record(line);
@@ -225,7 +223,8 @@ void read_shape_lines(const TextFile& file, ShapeCollector& shapes) {
       } else if (is_bench_command(record)) {
         std::ranges::replace(record, ';', ' ');
         read_bench_command(record, shapes);
-      } else if (in_log ? holds(bare.substr(0, bare.find(' ')), "tunableop_") && holds(bare, ",") && record.size() <= kLongestRecord
+      } else if (in_log ? holds(bare.substr(0, bare.find(' ')), "tunableop_") && holds(bare, ",") &&
+                              record.size() <= kLongestRecord
                         : holds(record, "tunableop_") && (!shapes.empty() || !holds(record, ".csv"))) {
         read_tunable_op(record, shapes);
       } else if (in_log || !read_record(record, shapes)) {

@@ -21,7 +21,8 @@ std::pair<std::string, ModelKeys> text_model(const Json& config) {
     if (const std::string own = keys.word({"model_type"}); !own.empty()) type = own;
   }
   if (type.empty())
-    throw Error("a model's config needs 'model_type'; give the model's own config.json, or list the shapes as MxNxK");
+    throw Error(
+        "a model's config needs 'model_type'; give the model's own config.json, or list the shapes as MxNxK");
   return {type, keys};
 }
 

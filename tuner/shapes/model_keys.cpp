@@ -42,7 +42,8 @@ std::optional<std::int64_t> ModelKeys::number(Names names) const try {
   }
   const std::string text = word_of(*value);
   if (text == "0" || text == "false") return 0;
-  const std::int64_t size = text == "true" ? 1 : parse_size(value->is_number_float() ? std::to_string(value->get<double>()) : text);
+  const std::int64_t size =
+      text == "true" ? 1 : parse_size(value->is_number_float() ? std::to_string(value->get<double>()) : text);
   if (size > kLargestModelSize) throw Error(fmt::format("it may be {} at most", kLargestModelSize));
   return size;
 } catch (const Error& error) {
@@ -65,7 +66,8 @@ std::optional<std::vector<std::string>> ModelKeys::list(Names names) const {
     return words;
   }
   const std::string text = word_of(*value);
-  if (!value->is_string() || text.size() > kLongestList) throw Error(quote(*names.begin()) + " must be a list");
+  if (!value->is_string() || text.size() > kLongestList)
+    throw Error(quote(*names.begin()) + " must be a list");
   for (const std::string_view word : split(text, ',')) words.emplace_back(trim(word));
   return words;
 }

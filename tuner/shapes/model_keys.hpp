@@ -15,7 +15,8 @@ inline constexpr std::int64_t kLargestModelSize = 1 << 20;  // so that no produc
 /// The keys of one object of a config.json, whatever their case. It refers to that object.
 class ModelKeys {
  public:
-  using Names = std::initializer_list<std::string_view>;  // the usual name first, then others for the same key
+  using Names =
+      std::initializer_list<std::string_view>;  // the usual name first, then others for the same key
   using Defaults = std::map<std::string, std::int64_t, std::less<>>;
 
   explicit ModelKeys(const Json& object);
@@ -33,7 +34,9 @@ class ModelKeys {
 
   /// A positive number, which the config must have.
   std::int64_t size(Names names) const;
-  std::int64_t size_or(Names names, std::int64_t otherwise) const { return flag(names) ? size(names) : otherwise; }
+  std::int64_t size_or(Names names, std::int64_t otherwise) const {
+    return flag(names) ? size(names) : otherwise;
+  }
 
   /// In lower case; empty if the key is absent.
   std::string word(Names names) const;

@@ -1,5 +1,5 @@
-// The linear layers of each type of model. A config does not say which layers its model has: the same keys mean
-// different things to different types, and each type has defaults of its own for keys that are absent.
+// The linear layers of each type of model. A config does not say which layers its model has: the same keys
+// mean different things to different types, and each type has defaults of its own for keys that are absent.
 #include "tuner/shapes/model_types.hpp"
 
 #include <fmt/core.h>
@@ -53,7 +53,9 @@ struct Model : ModelKeys {
   Size kv_heads() const { return size_or({kKvHeads, "num_attention_groups"}, heads()); }
   Size kv_share(Size all) const { return all < tp ? 1 : share(all, "the key and value heads"); }
   Size head_dim() const { return size_or({kHeadDim}, hidden / heads()); }
-  Size experts() const { return size({"n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts"}); }
+  Size experts() const {
+    return size({"n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts"});
+  }
 
   Size depth() const {
     const Size layers = size_or({"num_hidden_layers"}, kUsualLayers);
@@ -64,7 +66,9 @@ struct Model : ModelKeys {
   /// Tells for a layer's number whether the list under this key has it.
   std::function<bool(Size)> listed(Names names) const {
     const Words words = list(names).value_or(Words());
-    return [numbers = std::set(words.begin(), words.end())](Size i) { return numbers.contains(std::to_string(i)); };
+    return [numbers = std::set(words.begin(), words.end())](Size i) {
+      return numbers.contains(std::to_string(i));
+    };
   }
 
   /// `kv_parts` counts the layer's own projections for keys and values.
@@ -80,10 +84,15 @@ struct Model : ModelKeys {
     add(outer != 0 ? outer : hidden, part);
   }
 
-  void mixture(Size expert_size, Size shared_size = 0) {
+  /// The routed experts may work on a narrower, latent, copy of their input.
+  void mixture(Size expert_size, Size shared_size = 0, Size latent_size = 0, bool gated = true) {
     add(experts(), hidden);
-    mlp(expert_size);
-    if (shared_size != 0) mlp(shared_size);
+    if (latent_size != 0) {
+      add(latent_size, hidden);
+      add(hidden, latent_size);
+    }
+    mlp(expert_size, gated, latent_size);
+    if (shared_size != 0) mlp(shared_size, gated);
   }
 
   /// Adds the dense MLP if any layer has one, and tells whether any has experts.
@@ -98,7 +107,8 @@ struct Model : ModelKeys {
   bool typed_dense_layers(std::string_view size_key, const std::function<bool(Size)>& is_sparse) {
     const std::optional<Words> types = list({"mlp_layer_types"});
     if (!types) return dense_layers(size_key, is_sparse);
-    return dense_layers(size_key, [&](Size i) { return !types->empty() && (*types)[i % types->size()] != "dense"; });
+    return dense_layers(size_key,
+                        [&](Size i) { return !types->empty() && (*types)[i % types->size()] != "dense"; });
   }
 
   /// The keys that Transformers saves for one layer, where they differ from the model's.
@@ -120,7 +130,9 @@ void grouped(Model& m) { m.attention(m.heads(), m.kv_heads(), m.head_dim()); }
 void grouped_even(Model& m) { m.attention(m.heads(), m.kv_heads(), m.hidden / m.heads()); }
 void multi_head(Model& m) { m.attention(m.heads(), m.heads(), m.hidden / m.heads()); }
 
-void multi_query(Model& m) { m.attention(m.heads(), m.flag({"multi_query"}) ? 1 : m.heads(), m.hidden / m.heads()); }
+void multi_query(Model& m) {
+  m.attention(m.heads(), m.flag({"multi_query"}) ? 1 : m.heads(), m.hidden / m.heads());
+}
 
 void falcon_attention(Model& m) {
   if (!m.flag({"new_decoder_architecture"})) return multi_query(m);
@@ -135,7 +147,8 @@ void output_gated(Model& m) {
 }
 
 void latent(Model& m) {
-  const Size heads = m.head_share(m.heads()), q_rank = m.size_or({kQRank}, 0), kv_rank = m.size({"kv_lora_rank"});
+  const Size heads = m.head_share(m.heads()), q_rank = m.size_or({kQRank}, 0),
+             kv_rank = m.size({"kv_lora_rank"});
   const Size plain = m.size({"qk_nope_head_dim"}), rotary = m.size({"qk_rope_head_dim"});
   const Size value = m.size({"v_head_dim"});
   m.add(q_rank + kv_rank + rotary, m.hidden);
@@ -144,13 +157,10 @@ void latent(Model& m) {
   m.add(m.hidden, heads * value);
 }
 
+/// Kimi K3 adds a gate for the output.
 void kimi_attention(Model& m) {
-  // Kimi K3 has this type too, with layers that Transformers lacks.
-  for (const char* key : {"mla_use_output_gate", "routed_expert_hidden_size"}) {
-    if (m.flag({key}))
-      throw Error(fmt::format("model type 'kimi_linear' with '{}' is not read; list its layers as MxNxK", key));
-  }
   latent(m);
+  if (m.flag({"mla_use_output_gate"})) m.add(m.head_share(m.heads()) * m.size({"v_head_dim"}), m.hidden);
 }
 
 /// One head serves as both key and value, and each group of heads has a projection of its own to a low rank.
@@ -176,8 +186,9 @@ void mimo_attention(Model& m) {
 
 /// Sliding layers may have more heads, and each head has a gate.
 void step_attention(Model& m) {
-  const Size sliding = m.size_or({"num_sliding_attention_heads"},
-                                 m.inner({"attention_other_setting"}).size_or({"num_attention_heads"}, m.heads()));
+  const Size sliding =
+      m.size_or({"num_sliding_attention_heads"},
+                m.inner({"attention_other_setting"}).size_or({"num_attention_heads"}, m.heads()));
   const Words types = m.list({"layer_types"}).value_or(Words{"full_attention"});
   for (const std::string& type : std::set(types.begin(), types.end())) {
     const Size heads = type == "sliding_attention" ? sliding : m.heads();
@@ -194,7 +205,8 @@ void gemma4_attention(Model& m) {
   const Words types = m.list({"layer_types"}).value_or(Words());
   const std::map<Size, ModelKeys> per_layer = m.per_layer();
   for (Size i = 0; i < m.depth(); ++i) {
-    const bool full = i + 1 == m.depth() || (i < std::ssize(types) ? types[i] != "sliding_attention" : i % 6 == 5);
+    const bool full =
+        i + 1 == m.depth() || (i < std::ssize(types) ? types[i] != "sliding_attention" : i % 6 == 5);
     const bool no_values = full && m.flag({"attention_k_eq_v"});
     Size kv_heads = m.kv_heads(), width = m.head_dim();
     if (const auto own = per_layer.find(i); own != per_layer.end()) {
@@ -239,14 +251,17 @@ template <bool kShared>
 void qwen_experts(Model& m) {
   const auto dense = m.listed({"mlp_only_layers"});
   const Size step = m.size_or({"decoder_sparse_step"}, 1);
-  if (m.dense_layers(kInner, [&](Size i) { return !dense(i) && (i + 1) % step == 0; })) qwen_mixture(m, kShared);
+  if (m.dense_layers(kInner, [&](Size i) { return !dense(i) && (i + 1) % step == 0; }))
+    qwen_mixture(m, kShared);
 }
 
 void qwen3_5_experts(Model& m) { qwen_mixture(m, true); }
 
 void shared_mixture(Model& m) {
   const Size expert = m.size({kExpertInner});
-  m.mixture(expert, expert * m.number({kSharedExperts, "num_shared_experts", "moe_num_shared_experts"}).value_or(0));
+  m.mixture(expert,
+            expert * m.number({kSharedExperts, "num_shared_experts", "moe_num_shared_experts"}).value_or(0),
+            m.size_or({"routed_expert_hidden_size"}, 0));
 }
 
 void deepseek_experts(Model& m) {
@@ -258,8 +273,11 @@ void deepseek_v4_experts(Model& m) { m.mixture(m.size({kExpertInner}), m.size({k
 
 void ernie_experts(Model& m) {
   const Size first = m.size_or({"moe_layer_start_index"}, 0), step = m.size_or({"moe_layer_interval"}, 1);
-  const Size last = m.word({"moe_layer_end_index"}) == "-1" ? m.depth() : m.number({"moe_layer_end_index"}).value_or(m.depth());
-  if (m.dense_layers(kInner, [&](Size i) { return i >= first && i <= last && (i + 1) % step == 0; })) shared_mixture(m);
+  const Size last = m.word({"moe_layer_end_index"}) == "-1"
+                        ? m.depth()
+                        : m.number({"moe_layer_end_index"}).value_or(m.depth());
+  if (m.dense_layers(kInner, [&](Size i) { return i >= first && i <= last && (i + 1) % step == 0; }))
+    shared_mixture(m);
 }
 
 void hunyuan_experts(Model& m) { m.mixture(m.size({kInner}), m.size({kInner})); }
@@ -268,13 +286,15 @@ void llama4_experts(Model& m) {
   const auto sparse = m.listed({"moe_layers"});
   const bool has_list = m.find({"moe_layers"}) != nullptr;
   const Size step = m.size_or({"interleave_moe_layer_step"}, 1);
-  if (m.dense_layers("intermediate_size_mlp", [&](Size i) { return has_list ? sparse(i) : (i + 1) % step == 0; }))
+  if (m.dense_layers("intermediate_size_mlp",
+                     [&](Size i) { return has_list ? sparse(i) : (i + 1) % step == 0; }))
     all_experts(m);
 }
 
 void minimax_m3_experts(Model& m) {
   const Words sparse = m.list({"moe_layer_freq"}).value_or(Words());
-  if (m.typed_dense_layers("dense_intermediate_size", [&](Size i) { return i >= std::ssize(sparse) || sparse[i] != "0"; }))
+  if (m.typed_dense_layers("dense_intermediate_size",
+                           [&](Size i) { return i >= std::ssize(sparse) || sparse[i] != "0"; }))
     m.mixture(m.size({kInner}), m.size({"shared_intermediate_size"}));
 }
 
@@ -289,7 +309,6 @@ void step_experts(Model& m) {
     m.mixture(m.size({kExpertInner}), m.size({"share_expert_dim", "share_expert_dims"}));
 }
 
-/// Nothing has a gate, and the routed experts may work on a narrower, latent, copy of their input.
 void nemotron_h_mlp(Model& m) {
   const std::optional<Words> types = m.list({"layers_block_type", "layer_types"});
   const std::string pattern = m.word({"hybrid_override_pattern"});
@@ -299,14 +318,8 @@ void nemotron_h_mlp(Model& m) {
   };
   if (has("mlp", '-', !m.flag({"n_routed_experts"}))) ungated(m);
   if (!has("moe", 'e', m.flag({"n_routed_experts"}))) return;
-  m.add(m.experts(), m.hidden);
-  const Size latent_size = m.size_or({"moe_latent_size"}, 0);
-  if (latent_size != 0) {
-    m.add(latent_size, m.hidden);
-    m.add(m.hidden, latent_size);
-  }
-  m.mlp(m.size({kExpertInner}), false, latent_size);
-  m.mlp(m.size({"moe_shared_expert_intermediate_size"}), false);
+  m.mixture(m.size({kExpertInner}), m.size({"moe_shared_expert_intermediate_size"}),
+            m.size_or({"moe_latent_size"}, 0), /*gated=*/false);
 }
 
 void gemma4_mlp(Model& m) {
@@ -331,12 +344,25 @@ struct Type {
 const std::vector<Type>& types() {
   constexpr std::string_view kLinear = "linear-attention layers", kMamba = "state-space layers";
   constexpr std::string_view kIndexers = "indexers and compressors of sparse attention";
-  // Multimodal models that are built on Llama, Mistral or Gemma 3 save only the keys that are not the default.
+  // Multimodal models that are built on Llama, Mistral or Gemma 3 save only the keys that are not the
+  // default.
   static const std::vector<Type> kTypes = {
-      {"llama", grouped, gated, {{"hidden_size", 4096}, {"num_attention_heads", 32}, {kInner, 11008}, {"vocab_size", 32000}}},
-      {"mistral", grouped, gated,
-       {{"hidden_size", 4096}, {"num_attention_heads", 32}, {kKvHeads, 8}, {kInner, 14336}, {"vocab_size", 32000}}},
-      {"gemma3_text", grouped, gated, {{"num_attention_heads", 8}, {kKvHeads, 4}, {kHeadDim, 256}, {"vocab_size", 262208}}},
+      {"llama",
+       grouped,
+       gated,
+       {{"hidden_size", 4096}, {"num_attention_heads", 32}, {kInner, 11008}, {"vocab_size", 32000}}},
+      {"mistral",
+       grouped,
+       gated,
+       {{"hidden_size", 4096},
+        {"num_attention_heads", 32},
+        {kKvHeads, 8},
+        {kInner, 14336},
+        {"vocab_size", 32000}}},
+      {"gemma3_text",
+       grouped,
+       gated,
+       {{"num_attention_heads", 8}, {kKvHeads, 4}, {kHeadDim, 256}, {"vocab_size", 262208}}},
       {"cohere cohere2 granite hunyuan_v1_dense olmo olmo2 olmo3 phi3", grouped, gated},
       {"ernie4_5 glm glm4", grouped, gated, {{kKvHeads, 2}, {kHeadDim, 128}}},
       {"exaone4 qwen2", grouped, gated, {{kKvHeads, 32}}},
@@ -352,9 +378,14 @@ const std::vector<Type>& types() {
       {"falcon_h1", grouped, gated, {{kKvHeads, 8}}, kMamba},
       {"qwen3_5_text", output_gated, gated, {{kKvHeads, 4}, {kHeadDim, 256}}, kLinear},
       {"minicpm3", latent, gated, {{kQRank, 768}}},
-      {"gemma4_text", gemma4_attention, gemma4_mlp,
+      {"gemma4_text",
+       gemma4_attention,
+       gemma4_mlp,
        {{kKvHeads, 4}, {kHeadDim, 256}, {"global_head_dim", 512}, {"hidden_size_per_layer_input", 256}}},
-      {"gemma4_unified_text", gemma4_attention, gemma4_mlp, {{kKvHeads, 4}, {kHeadDim, 256}, {"global_head_dim", 512}}},
+      {"gemma4_unified_text",
+       gemma4_attention,
+       gemma4_mlp,
+       {{kKvHeads, 4}, {kHeadDim, 256}, {"global_head_dim", 512}}},
 
       {"apertus arcee nemotron phi", grouped, ungated},
       {"starcoder2", grouped, ungated, {{kKvHeads, 2}}},
@@ -380,16 +411,36 @@ const std::vector<Type>& types() {
       {"qwen3_vl_moe_text", grouped, qwen_experts<false>, {{kKvHeads, 16}}},
       {"qwen3_next", output_gated, qwen_experts<true>, {{kKvHeads, 2}, {kHeadDim, 256}}, kLinear},
       {"qwen3_5_moe_text", output_gated, qwen3_5_experts, {{kKvHeads, 2}, {kHeadDim, 256}}, kLinear},
-      {"ernie4_5_moe", grouped, ernie_experts, {{kKvHeads, 4}, {"moe_layer_start_index", 1}, {kSharedExperts, 2}}},
-      {"glm4_moe glm4v_moe_text", grouped, deepseek_experts, {{kKvHeads, 8}, {kFirstSparse, 1}, {kSharedExperts, 1}}},
-      {"hy_v3", grouped, deepseek_experts, {{kKvHeads, 8}, {kHeadDim, 128}, {kFirstSparse, 1}, {kSharedExperts, 1}}},
+      {"ernie4_5_moe",
+       grouped,
+       ernie_experts,
+       {{kKvHeads, 4}, {"moe_layer_start_index", 1}, {kSharedExperts, 2}}},
+      {"glm4_moe glm4v_moe_text",
+       grouped,
+       deepseek_experts,
+       {{kKvHeads, 8}, {kFirstSparse, 1}, {kSharedExperts, 1}}},
+      {"hy_v3",
+       grouped,
+       deepseek_experts,
+       {{kKvHeads, 8}, {kHeadDim, 128}, {kFirstSparse, 1}, {kSharedExperts, 1}}},
       {"solar_open", grouped, shared_mixture, {{kKvHeads, 8}, {kHeadDim, 128}, {kSharedExperts, 1}}},
       {"mimo_v2_flash", mimo_attention, mimo_experts},
       {"step3p5", step_attention, step_experts, {{kKvHeads, 8}, {kHeadDim, 128}}},
       {"deepseek_v2", latent, deepseek_experts, {{kQRank, 1536}, {kSharedExperts, 2}}},
-      {"deepseek_v3 kimi_k2", latent, deepseek_experts, {{kQRank, 1536}, {kFirstSparse, 3}, {kSharedExperts, 1}}},
-      {"deepseek_v32", latent, deepseek_experts, {{kQRank, 1536}, {kFirstSparse, 3}, {kSharedExperts, 1}}, kIndexers},
-      {"glm_moe_dsa", latent, deepseek_experts, {{kQRank, 2048}, {kFirstSparse, 3}, {kSharedExperts, 1}}, kIndexers},
+      {"deepseek_v3 kimi_k2",
+       latent,
+       deepseek_experts,
+       {{kQRank, 1536}, {kFirstSparse, 3}, {kSharedExperts, 1}}},
+      {"deepseek_v32",
+       latent,
+       deepseek_experts,
+       {{kQRank, 1536}, {kFirstSparse, 3}, {kSharedExperts, 1}},
+       kIndexers},
+      {"glm_moe_dsa",
+       latent,
+       deepseek_experts,
+       {{kQRank, 2048}, {kFirstSparse, 3}, {kSharedExperts, 1}},
+       kIndexers},
       {"glm4_moe_lite", latent, deepseek_experts, {{kQRank, 768}, {kFirstSparse, 1}, {kSharedExperts, 1}}},
       {"mistral4", latent, deepseek_experts, {{kQRank, 1024}, {kSharedExperts, 1}}},
       {"kimi_linear", kimi_attention, deepseek_experts, {{kFirstSparse, 1}, {kSharedExperts, 1}}, kLinear},
@@ -412,11 +463,13 @@ std::vector<std::string> model_types() {
 ModelLayers linear_layers(const std::string& type, ModelKeys keys, std::int64_t tp) {
   // A multimodal model's type also stands for that of its text model.
   const auto known = std::ranges::find_if(types(), [&](const Type& row) {
-    return std::ranges::any_of(split(row.names, ' '), [&](auto name) { return name == type || name == type + "_text"; });
+    return std::ranges::any_of(split(row.names, ' '),
+                               [&](auto name) { return name == type || name == type + "_text"; });
   });
   if (known == types().end()) {
     throw Error("model type " + quote(type) +
-                " is not read; list its layers as MxNxK, or give a TunableOp file, hipBLASLt log or AITER log of a run");
+                " is not read; list its layers as MxNxK, or give a TunableOp file, hipBLASLt log or AITER "
+                "log of a run");
   }
   keys.set_defaults(known->defaults);
   Model model(std::move(keys), tp);

@@ -27,11 +27,13 @@ std::string_view size_cell(const TextTable::Row& row, std::size_t column, std::s
 }
 
 /// The results that hipblaslt-bench and rocblas-bench print, alone or amid their other output.
-std::vector<std::string> read_blas_table(const TextFile& file, const TextTable& table, ShapeCollector& shapes) {
+std::vector<std::string> read_blas_table(const TextFile& file, const TextTable& table,
+                                         ShapeCollector& shapes) {
   if (count_columns(table.header(), {"batch_count", "grouped_gemm", "lda", "a_type"}) == 0) {
-    file.fail(table.header_line(),
-              "with a column transB, m may count tokens or, as in BLAS, output features; remove that column if "
-              "it counts tokens, or add a column batch_count if these are BLAS calls");
+    file.fail(
+        table.header_line(),
+        "with a column transB, m may count tokens or, as in BLAS, output features; remove that column if "
+        "it counts tokens, or add a column batch_count if these are BLAS calls");
   }
   const std::size_t m = *table.column("m"), n = *table.column("n"), k = *table.column("k");
   const std::size_t transposed = *table.column("transb");
@@ -60,7 +62,8 @@ std::vector<std::string> read_dimension_columns(const TextTable& table, ShapeCol
   return table.for_each_row(
       [&](const TextTable::Row& row) {
         Shape shape;
-        for (std::size_t d = 0; d < dims.size(); ++d) shape.push_back(parse_size(size_cell(row, columns[d], dims[d])));
+        for (std::size_t d = 0; d < dims.size(); ++d)
+          shape.push_back(parse_size(size_cell(row, columns[d], dims[d])));
         shapes.add(shape);
       },
       {.starts_with_size = std::ranges::count(columns, 0) > 0});
@@ -69,7 +72,8 @@ std::vector<std::string> read_dimension_columns(const TextTable& table, ShapeCol
 /// False if the file needs to be read line by line, in place of a table or besides it.
 bool read_table(const TextFile& file, ShapeCollector& shapes) {
   const auto with_columns = [&](const std::vector<std::string>& names) {
-    return TextTable::find(file, [&](const auto& header) { return count_columns(header, names) == names.size(); });
+    return TextTable::find(file,
+                           [&](const auto& header) { return count_columns(header, names) == names.size(); });
   };
   std::vector<std::string> notes;
   const bool in_log = is_log(file);
@@ -77,8 +81,9 @@ bool read_table(const TextFile& file, ShapeCollector& shapes) {
     notes = read_blas_table(file, *calls, shapes);
   } else if (const auto table = with_columns(shapes.dims())) {
     notes = read_dimension_columns(*table, shapes);
-  } else if (const auto report = TextTable::find(
-                 file, [&](const auto& header) { return !in_log && header.size() > 1 && has_column(header, "shape"); })) {
+  } else if (const auto report = TextTable::find(file, [&](const auto& header) {
+               return !in_log && header.size() > 1 && has_column(header, "shape");
+             })) {
     const std::size_t column = *report->column("shape");
     notes = report->for_each_row([&](const TextTable::Row& row) { shapes.add(parse_shape(row[column])); },
                                  {.starts_with_size = column == 0});
@@ -149,7 +154,8 @@ void ShapeCollector::add_blas_call(std::string_view m, std::string_view n, std::
 void ShapeCollector::count_expanded(std::size_t count) {
   expanded_ += count;
   if (expanded_ > kMaxExpanded)
-    throw Error("lists and ranges give more than " + std::to_string(kMaxExpanded) + " shapes, repeats included");
+    throw Error("lists and ranges give more than " + std::to_string(kMaxExpanded) +
+                " shapes, repeats included");
 }
 
 ShapeList read_shapes(const TextFile& file, const ShapeOptions& options) try {

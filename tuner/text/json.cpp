@@ -10,6 +10,8 @@ namespace {
 
 constexpr std::size_t kMaxNesting = 64;
 constexpr std::size_t kMaxValues = 2'000'000;
+constexpr std::string_view kFence =
+    "```";  // of Markdown, which comes along when a file is copied from a page
 
 /// Rewrites the words and commas that the parser does not take, and keeps every line where it is.
 std::string tidy(std::string_view text) {
@@ -24,6 +26,8 @@ std::string tidy(std::string_view text) {
     if (!quoted && c == ',') {
       const std::size_t next = text.find_first_not_of(" \t\n", 1);
       if (next != std::string_view::npos && (text[next] == '}' || text[next] == ']')) token = " ";
+    } else if (!quoted && text.starts_with(kFence)) {
+      std::tie(token, length) = std::pair("//", kFence.size());
     } else if (!quoted && (c == 'N' || c == 'I' || c == '-')) {
       for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
         if (text.starts_with(word)) std::tie(token, length) = std::pair("null", word.size());
@@ -86,7 +90,8 @@ class Builder final : public Json::json_sax_t {
   }
 
   bool open(Json empty) {
-    if (open_.size() == kMaxNesting) file_.fail(0, "nested more than " + std::to_string(kMaxNesting) + " deep");
+    if (open_.size() == kMaxNesting)
+      file_.fail(0, "nested more than " + std::to_string(kMaxNesting) + " deep");
     open_.push_back({std::move(empty), held_, ""});
     return true;
   }
@@ -111,8 +116,11 @@ class Builder final : public Json::json_sax_t {
 }  // namespace
 
 bool looks_like_json(const TextFile& file) {
-  const auto is_comment = [](std::string_view text) { return text.starts_with("//") || text.starts_with("/*"); };
+  const auto is_comment = [](std::string_view text) {
+    return text.starts_with("//") || text.starts_with("/*");
+  };
   std::string_view text = trim(file.text);
+  if (text.starts_with(kFence)) text = trim(text.substr(std::min(text.find('\n'), text.size())));
   if (!text.starts_with('{')) return is_comment(text) && text.find('{') != std::string_view::npos;
   text = trim(text.substr(1));
   return text.empty() || text.starts_with('"') || text.starts_with('}') || is_comment(text);

@@ -55,6 +55,13 @@ bool is_total(const TextTable::Cells& cells) {
   return word == "total" || word == "totals" || word == "subtotal" || word == "grand total";
 }
 
+/// `Time (ms)`, `time_ms` and `TimeMs` are one name.
+std::string bare_name(std::string_view name) {
+  std::string bare = lower_case(name);
+  std::erase_if(bare, [](char c) { return std::string_view(" _-()[]").find(c) != std::string_view::npos; });
+  return bare;
+}
+
 /// Whether the line begins with `#` and a digit, as a row that is numbered `#1` does.
 bool is_numbered(std::string_view line) {
   line.remove_prefix(std::min(line.find_first_not_of(" \t\""), line.size()));
@@ -101,10 +108,12 @@ std::optional<TextTable> TextTable::find(const TextFile& file,
 }
 
 std::vector<std::size_t> TextTable::columns_named(const Cells& header, std::string_view name) {
+  const std::string wanted = bare_name(name);
   std::vector<std::size_t> columns;
   for (std::size_t i = 0; i < header.size(); ++i) {
     const std::string_view cell = header[i];
-    if (lower_case(trim(cell.substr(0, cell.find_first_of("([")))) == lower_case(name)) columns.push_back(i);
+    if (bare_name(cell) == wanted || bare_name(cell.substr(0, cell.find_first_of("(["))) == wanted)
+      columns.push_back(i);
   }
   return columns;
 }
@@ -158,9 +167,10 @@ std::vector<std::string> TextTable::for_each_row(const std::function<void(const 
       file_->fail(line, error.what());
     }
     if (numbered_line != 0 && has_unnumbered) {
-      file_->fail(numbered_line, quote(number) +
-                                     " may number a row or start a comment, as other rows have no #; drop the #, "
-                                     "or put a space after it");
+      file_->fail(numbered_line,
+                  quote(number) +
+                      " may number a row or start a comment, as other rows have no #; drop the #, "
+                      "or put a space after it");
     }
   }
   if (totals == 0) return {};

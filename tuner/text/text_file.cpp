@@ -81,10 +81,13 @@ TextFile::TextFile(std::string file_name, std::string_view saved) : name(std::mo
     fail(0, "it is a workbook or an archive; save it as CSV");
   if (saved.starts_with("SQLite format 3"))
     fail(0, "it is a database; `tuner merge` reads a book, and `tuner report --csv` makes a table of one");
-  if (saved.starts_with("GGUF")) fail(0, "it is a GGUF model, which is not read; give the model's config.json");
+  if (saved.starts_with("GGUF"))
+    fail(0, "it is a GGUF model, which is not read; give the model's config.json");
   text.reserve(saved.size());
   while (!saved.empty()) {
-    if (saved[0] == 0) fail(std::ranges::count(text, '\n') + 1, "a zero byte: this is not a text file, or needs to be saved as UTF-8");
+    if (saved[0] == 0)
+      fail(std::ranges::count(text, '\n') + 1,
+           "a zero byte: this is not a text file, or needs to be saved as UTF-8");
     const auto [length, plain] = decoration(saved);
     if (length == 0 || plain != 0) text += length == 0 ? saved[0] : plain;
     saved.remove_prefix(std::max<std::size_t>(length, 1));
