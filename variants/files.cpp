@@ -92,15 +92,15 @@ std::string read_text(const fs::path& path, std::uintmax_t limit) {
   std::string saved = read_file(path, limit);
   if (saved.starts_with("\xFF\xFE") || saved.starts_with("\xFE\xFF"))
     saved = from_utf16(std::move(saved), path);
+  std::string_view rest = saved;
+  if (rest.starts_with("\xEF\xBB\xBF")) rest.remove_prefix(3);
   std::string text;
-  text.reserve(saved.size());
-  for (std::size_t at = saved.starts_with("\xEF\xBB\xBF") ? 3 : 0; at < saved.size(); ++at) {
-    if (saved[at] != '\r') {
-      text += saved[at];
-    } else if (saved[at + 1] != '\n') {
-      text += '\n';
-    }
+  text.reserve(rest.size());
+  for (std::size_t end = 0; (end = rest.find('\r')) != std::string_view::npos; rest.remove_prefix(end + 1)) {
+    text += rest.substr(0, end);
+    if (!rest.substr(end + 1).starts_with('\n')) text += '\n';
   }
+  text += rest;
   return text;
 }
 

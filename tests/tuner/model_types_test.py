@@ -87,7 +87,10 @@ VARIATIONS = {
         {"moe_layers_enum": "0,1,2,3"},
         {"layer_types": [FULL, SLIDING] * 2, "attention_other_setting": {"num_attention_heads": 72}},
     ],
-    "gemma4_text": [*GEMMA4, {"enable_moe_block": True, "top_k_experts": 2, "hidden_size_per_layer_input": 0}],
+    "gemma4_text": [
+        *GEMMA4,
+        {"enable_moe_block": True, "top_k_experts": 2, "hidden_size_per_layer_input": 0},
+    ],
     "gemma4_unified_text": GEMMA4,
     "nemotron_h": [
         {"moe_latent_size": 110},
@@ -155,7 +158,7 @@ def built(config):
 def read(keys):
     """The layers that the tuner reads, or its complaint."""
     Path("config.json").write_text(json.dumps(keys))
-    ran = subprocess.run([sys.argv[1], "shapes", "config.json", "--m", "1"], capture_output=True, text=True)
+    ran = subprocess.run([sys.argv[1], "shapes", "config.json", "--m", "1"], capture_output=True, text=True, check=False)
     return {tuple(map(int, line.split("x")[1:])) for line in ran.stdout.split()} or ran.stderr
 
 
@@ -184,7 +187,9 @@ def check_type(model_type):
         config = loaded(base | change)
         expected = built(config)
         faults += difference(f"{model_type} with {change}", base | change, expected)
-        faults += difference(f"{model_type} with {change}, as saved", json.loads(config.to_json_string()), expected)
+        faults += difference(
+            f"{model_type} with {change}, as saved", json.loads(config.to_json_string()), expected
+        )
 
     # A config that lacks a key, or has a head_dim that its type may ignore, is read rightly or refused.
     edits = {f"without {key}": {k: v for k, v in base.items() if k != key} for key in base if key in SIZES}
@@ -192,11 +197,15 @@ def check_type(model_type):
     if "kv_lora_rank" not in base and model_type != "falcon":
         edits["with head_dim"] = base | {"head_dim": 40}
     for label, keys in edits.items():
-        if keys == base or label in ("without num_hidden_layers", "without n_layer") or isinstance(read(keys), str):
+        if (
+            keys == base
+            or label in ("without num_hidden_layers", "without n_layer")
+            or isinstance(read(keys), str)
+        ):
             continue
         try:
             expected = built(loaded(keys))
-        except Exception:  # Transformers has no such model, so no answer is wrong
+        except (TypeError, ValueError, AttributeError):  # Transformers has no such model, so no answer is wrong
             continue
         faults += difference(f"{model_type} {label}", keys, expected)
     return faults

@@ -68,6 +68,7 @@ TEST(ShapeFiles, EveryFormatAndRespellingGivesTheSameShapes) {
         "GemmStridedBatchedTunableOp_float_NN;nn_2880_4_512_B_8_ld_1_2_3\n",
         "loading 2x2 grid\nhipblaslt-bench --api_method c -m 2112 -n 16 -k 7168 --lda 9\nstep: 1\n"
         "./hipblaslt-bench --sizem 2880 \\\n  -k 512 -n 4\n",
+        "hipblaslt-bench -m 2112 -n 16 -k 7168 --transB N\nhipblaslt-bench -m 2880 -n 4 -k 512 --transB N\n",
         "id,M,N,K\n#1,16,2112,7168\n# a comment\n#2,4,2880,512\n",
         "#,M,N,K\n1,16,2112,7168\n2,4,2880,512\n",
         "# M N K\n16 2112 7168\n4 2880 512\n",

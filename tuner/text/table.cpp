@@ -55,9 +55,10 @@ bool is_total(const TextTable::Cells& cells) {
   return word == "total" || word == "totals" || word == "subtotal" || word == "grand total";
 }
 
-/// `Time (ms)`, `time_ms` and `TimeMs` are one name.
+/// `Time (ms)`, `time_ms` and `TimeMs` are one name. The option `-m` is not the name `m`.
 std::string bare_name(std::string_view name) {
   std::string bare = lower_case(name);
+  if (bare.starts_with('-')) return bare;
   std::erase_if(bare, [](char c) { return std::string_view(" _-()[]").find(c) != std::string_view::npos; });
   return bare;
 }
