@@ -158,7 +158,9 @@ def built(config):
 def read(keys):
     """The layers that the tuner reads, or its complaint."""
     Path("config.json").write_text(json.dumps(keys))
-    ran = subprocess.run([sys.argv[1], "shapes", "config.json", "--m", "1"], capture_output=True, text=True, check=False)
+    ran = subprocess.run(
+        [sys.argv[1], "shapes", "config.json", "--m", "1"], capture_output=True, text=True, check=False
+    )
     return {tuple(map(int, line.split("x")[1:])) for line in ran.stdout.split()} or ran.stderr
 
 
@@ -205,7 +207,11 @@ def check_type(model_type):
             continue
         try:
             expected = built(loaded(keys))
-        except (TypeError, ValueError, AttributeError):  # Transformers has no such model, so no answer is wrong
+        except (
+            TypeError,
+            ValueError,
+            AttributeError,
+        ):  # Transformers has no such model, so no answer is wrong
             continue
         faults += difference(f"{model_type} {label}", keys, expected)
     return faults

@@ -85,10 +85,11 @@ TextFile::TextFile(std::string file_name, std::string_view saved) : name(std::mo
     fail(0, "it is a GGUF model, which is not read; give the model's config.json");
   text.reserve(saved.size());
   while (!saved.empty()) {
-    const char* odd = std::find_if(saved.data(), saved.data() + saved.size(),
-                                   [](char c) { return c == 0 || c == '\x1B' || (c & 0x80) != 0; });
-    text.append(saved.data(), odd);
-    saved.remove_prefix(odd - saved.data());
+    const auto* const odd = std::find_if(saved.begin(), saved.end(),
+                                         [](char c) { return c == 0 || c == '\x1B' || (c & 0x80) != 0; });
+    const std::string_view ascii(saved.begin(), odd);
+    text += ascii;
+    saved.remove_prefix(ascii.size());
     if (saved.empty()) break;
     if (saved[0] == 0)
       fail(std::ranges::count(text, '\n') + 1,
