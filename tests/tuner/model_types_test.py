@@ -14,6 +14,7 @@ from pathlib import Path
 
 import torch
 import transformers
+from huggingface_hub.errors import StrictDataclassError
 from transformers import CONFIG_MAPPING, PreTrainedModel
 
 # Each type takes those of these keys that it has. The sizes differ, so that no key can pass for another.
@@ -195,6 +196,7 @@ def check_type(model_type):
 
     # A config that lacks a key, or has a head_dim that its type may ignore, is read rightly or refused.
     edits = {f"without {key}": {k: v for k, v in base.items() if k != key} for key in base if key in SIZES}
+    edits["with no key"] = {"model_type": model_type}
     edits["without head_dim"] = {k: v for k, v in base.items() if k != "head_dim"}
     if "kv_lora_rank" not in base and model_type != "falcon":
         edits["with head_dim"] = base | {"head_dim": 40}
@@ -207,11 +209,7 @@ def check_type(model_type):
             continue
         try:
             expected = built(loaded(keys))
-        except (
-            TypeError,
-            ValueError,
-            AttributeError,
-        ):  # Transformers has no such model, so no answer is wrong
+        except (TypeError, StrictDataclassError):  # Transformers has no such model
             continue
         faults += difference(f"{model_type} {label}", keys, expected)
     return faults
