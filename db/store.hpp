@@ -67,6 +67,9 @@ class Store {
   std::vector<std::pair<Key, VariantName>> failures_of_listed(const std::string& op,
                                                               const std::string& device);
 
+  /// Those of the family's first measurement; empty if there is none.
+  std::string some_params(const std::string& op, const std::string& family);
+
   std::int64_t measurement_count();
 
   /// Reads the program and the packer that it has the hashes of. These two throw if what they read is

@@ -66,7 +66,7 @@ double time_of(const Recorded& result) { return result.status == "ok" ? result.t
 }  // namespace
 
 int replay(const std::string& file, const Arguments& arguments) {
-  const Recording recording = load(file, arguments);
+  Recording recording = load(file, arguments);
   const std::vector<RecordedSpace> spaces = recorded_spaces(recording);
   const Workload workload = workload_of(recording.results.front());
   const std::string strategy_name = read_strategy(arguments);
@@ -75,6 +75,7 @@ int replay(const std::string& file, const Arguments& arguments) {
   for (const RecordedSpace& space : spaces) setup.spaces.push_back(&space);
 
   Store book(book_path(arguments), Store::Mode::write);
+  name_like_book(recording, book);
   if (strategy_name == "model")
     setup.hints =
         hints_from_book(book, workload, [&](const Measurement& known) { return locate(spaces, known); });

@@ -76,7 +76,17 @@ Measurement measurement_of(const Recorded& result, const std::string& origin) {
   return measurement;
 }
 
-std::int64_t import_recording(const Recording& recording, Store& book) {
+void name_like_book(Recording& recording, Store& book) {
+  std::map<std::pair<std::string, std::string>, Recorded> known;
+  for (Recorded& result : recording.results) {
+    const auto [place, added] = known.try_emplace({result.op, result.family});
+    if (added) place->second.set_params(book.some_params(result.op, result.family));
+    result.order_like(place->second);
+  }
+}
+
+std::int64_t import_recording(Recording& recording, Store& book) {
+  name_like_book(recording, book);
   std::map<std::vector<std::string>, std::pair<Workload, std::vector<Measurement>>> groups;
   for (const Recorded& result : recording.results) {
     auto& [workload, measurements] = groups[{result.op, result.shape, result.device, result.cache}];

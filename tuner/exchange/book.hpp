@@ -19,8 +19,11 @@ Workload workload_of(const Recorded& result);
 /// It has the same id whenever it is made from the same result, so that importing a file twice adds nothing.
 Measurement measurement_of(const Recorded& result, const std::string& origin);
 
+/// Puts the parameters of its results in the order that the book has for their family.
+void name_like_book(Recording& recording, Store& book);
+
 /// Gives the number of results that the book lacked.
-std::int64_t import_recording(const Recording& recording, Store& book);
+std::int64_t import_recording(Recording& recording, Store& book);
 
 /// The newest result of each candidate, for the workloads and layouts that match the fields set in `filter`.
 std::vector<Recorded> export_results(Store& book, const Recorded& filter);
