@@ -2,15 +2,17 @@
 
 #include <algorithm>
 
+#include "variants/core/activations.hpp"
+
 namespace tilebook::detail {
 namespace {
 
-std::vector<Buffer> tensors_of(const Recipe& recipe) {
-  return {recipe.buffers.begin(), std::ranges::find(recipe.buffers, Buffer::Use::workspace, &Buffer::use)};
-}
-
-std::string describe(const Recipe& recipe) {
-  return Recipe{.dims = recipe.dims, .buffers = tensors_of(recipe)}.format();
+// A stored recipe may call a packed activation a weight, and is never rewritten, so the packer decides.
+std::vector<Buffer> tensors_of(const Recipe& recipe, const std::vector<std::string>& activations) {
+  std::vector<Buffer> tensors(recipe.buffers.begin(),
+                              std::ranges::find(recipe.buffers, Buffer::Use::workspace, &Buffer::use));
+  for (Buffer& tensor : tensors) tensor.weight &= std::ranges::count(activations, tensor.name) == 0;
+  return tensors;
 }
 
 }  // namespace
@@ -23,13 +25,6 @@ Signature::Signature(const TableData& table) {
                     "; a sweep's final stores them");
   }
   const Contender& first = table.contenders().front();
-  const std::string expected = describe(first.recipe());
-  for (const Contender& contender : table.contenders()) {
-    if (describe(contender.recipe()) == expected) continue;
-    throw Error(table.path() + " has variants with different tensors" + subject +
-                "; the op changed, so tune it into a new book");
-  }
-  tensors = tensors_of(first.recipe());
 
   // A layout's bytes never change under one name, so any build of its packer will do.
   packer_row = first.listing().packer;
@@ -37,6 +32,18 @@ Signature::Signature(const TableData& table) {
   if ((packer_row == nullptr) != (section.layout == "plain")) {
     throw Error(table.path() + " is damaged: the layout " + section.layout + " has the wrong packer");
   }
+
+  const std::vector<std::string> activations = packed_activations(packer, section.dynamic);
+  const auto describe = [&](const Recipe& recipe) {
+    return Recipe{.dims = recipe.dims, .buffers = tensors_of(recipe, activations)}.format();
+  };
+  const std::string expected = describe(first.recipe());
+  for (const Contender& contender : table.contenders()) {
+    if (describe(contender.recipe()) == expected) continue;
+    throw Error(table.path() + " has variants with different tensors" + subject +
+                "; the op changed, so tune it into a new book");
+  }
+  tensors = tensors_of(first.recipe(), activations);
   std::ranges::copy_if(packer.buffers, std::back_inserter(plain), &Buffer::is_read);
   std::ranges::copy_if(tensors, std::back_inserter(plain), [&](const Buffer& tensor) {
     return tensor.weight && std::ranges::count(packer.buffers, tensor.name, &Buffer::name) == 0;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "variants/core/activations.hpp"
 #include "variants/core/text.hpp"
 #include "variants/manifest/manifest.hpp"
 #include "variants/manifest/parts.hpp"
@@ -72,6 +73,20 @@ void read_inputs(const Field& top, Op& op) {
     top["tensor"].items()[unfilled]["fill"].fail("is missing, and the op has no [inputs.NAME]");
 }
 
+void mark_activations(const Field& table, const Op& op, Layout& layout) {
+  const std::vector<std::string> names = packed_activations(layout.packer.recipe, op.dynamic);
+  for (const Field& item : table["buffer"].items()) {
+    const std::string name = item["name"].text();
+    if (std::ranges::count(names, name) == 0) continue;
+    if (item["weight"].flag()) {
+      item["weight"].fail(fmt::format(
+          "{} cannot be a weight, because its size follows {} or it shares a step with an activation",
+          quote(name), op.dims[op.dynamic]));
+    }
+    std::ranges::find(layout.buffers, name, &Buffer::name)->weight = false;
+  }
+}
+
 Layout read_layout(const Field& table, const Op& op) {
   table.allow({"source", "step", "buffer", "replaces", "require", "baseline"});
   const Expr::Scope scope = scope_of(op);
@@ -108,6 +123,7 @@ Layout read_layout(const Field& table, const Op& op) {
   if (taken.size() == op.tensors.size()) table["buffer"].fail("is missing");
   layout.packer.source = table["source"].path();
   read_steps(table, scope, packer);
+  mark_activations(table, op, layout);
   return layout;
 }
 
