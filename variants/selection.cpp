@@ -48,10 +48,15 @@ class Sampler {
     if (space.size() <= 4.0 * static_cast<double>(wanted)) {
       space.for_each([&](const Point& point) { return points.insert(point).second; });
     } else {
-      while (points.size() < wanted) {
+      // An estimated size may be far too high, and then the draws only repeat themselves.
+      for (std::size_t draws = 0; points.size() < wanted && draws < 4 * wanted; ++draws) {
         const auto point = space.sample(random);
         if (!point) break;
         points.insert(*point);
+      }
+      if (points.size() < count) {
+        throw Error(fmt::format("the valid variants of {} are too rare to find more than {}; ask for fewer",
+                                family_->name, points.size()));
       }
     }
     pool_.assign(points.begin(), points.end());

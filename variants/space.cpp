@@ -11,7 +11,7 @@
 namespace tilebook {
 
 namespace {
-constexpr std::size_t kCountingSteps = 4'000'000;  // past these, `exclusions` gives what it has
+constexpr std::int64_t kExplainingWork = 250'000'000;  // past this, `exclusions` gives what it has
 }  // namespace
 
 struct Space::Walk {
@@ -22,7 +22,7 @@ struct Space::Walk {
   std::vector<std::int64_t> slots;
   std::function<bool(const Point&)> visit = [](const Point&) { return true; };
   std::function<void(const Rule&, std::size_t depth)> pruned;
-  std::size_t steps_left = SIZE_MAX;
+  std::int64_t work_left = 0;
 };
 
 Space::Space(const Family& family, const Target& target, ShapeView shape, const Expr& where)
@@ -67,7 +67,8 @@ const Space::Rule* Space::broken(const Point& point) const {
 }
 
 bool Space::descend(Walk& walk, std::size_t depth) const {
-  if (walk.steps_left-- == 0) return false;
+  walk.work_left -= step_cost(depth);
+  if (walk.work_left < 0) return false;
   if (const Rule* rule = broken(depth, walk.slots)) {
     if (walk.pruned) walk.pruned(*rule, depth);
     return true;
@@ -82,6 +83,19 @@ bool Space::descend(Walk& walk, std::size_t depth) const {
   return true;
 }
 
+std::int64_t Space::cost(std::size_t depth) const {
+  std::int64_t nodes = 0;
+  for (const Rule& rule : rules_[depth]) nodes += std::ssize(rule.condition.nodes());
+  return nodes;
+}
+
+void Space::refuse_as_sparse() const {
+  throw Error(
+      fmt::format("the valid variants of {} are too rare to find among its {:.3g} combinations; give it "
+                  "fewer values, or requirements that each name fewer axes",
+                  family_->name, combinations(0)));
+}
+
 double Space::combinations(std::size_t depth) const {
   double count = 1;
   for (; depth < axes_.size(); ++depth) count *= static_cast<double>(axes_[depth].values.size());
@@ -92,9 +106,15 @@ bool Space::contains(const Point& point) const { return broken(point) == nullptr
 
 void Space::for_each(const std::function<bool(const Point&)>& visit) const {
   if (!std::ranges::all_of(extras_, visit)) return;
+  if (const auto points = reordered_points()) {
+    std::ranges::find_if_not(*points, visit);
+    return;
+  }
   Walk walk(*this);
   walk.visit = visit;
+  walk.work_left = listing_work();
   descend(walk, 0);
+  if (walk.work_left < 0) refuse_as_sparse();
 }
 
 std::optional<Point> Space::first() const {
@@ -109,7 +129,7 @@ std::optional<Point> Space::first() const {
 std::string Space::exclusions() const {
   std::map<const Rule*, double> excluded;
   Walk walk(*this);
-  walk.steps_left = kCountingSteps;
+  walk.work_left = kExplainingWork;
   walk.pruned = [&](const Rule& rule, std::size_t depth) { excluded[&rule] += combinations(depth); };
   descend(walk, 0);
   std::vector<std::string> reasons;

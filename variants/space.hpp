@@ -11,7 +11,8 @@
 namespace tilebook {
 
 /// The variants of one family that are valid for a shape on a target. A requirement is tested as soon as its
-/// last axis has a value, so whole branches are never visited.
+/// last axis has a value, so whole branches are never visited. Counting, listing and sampling are limited by
+/// their work, and the first two throw an Error where the valid variants are too rare to be found within it.
 class Space final : public SearchSpace {
  public:
   /// `where` is a further requirement, over the family's slots.
@@ -39,7 +40,19 @@ class Space final : public SearchSpace {
   struct Walk;
   struct Census;
 
+  /// Work is counted in evaluated nodes of expressions, and no step counts as fewer than this.
+  static constexpr std::int64_t kLeastStep = 64;
+
   Census& census() const;
+  /// The work of testing the rules of one depth.
+  std::int64_t cost(std::size_t depth) const;
+  [[noreturn]] void refuse_as_sparse() const;
+
+  /// What the census lends to a listing: the work of a step and of the whole, the branches that it can skip,
+  /// and all the points, in order, if it found a better order of axes.
+  std::int64_t step_cost(std::size_t depth) const;
+  std::int64_t listing_work() const;
+  std::optional<std::set<Point>> reordered_points() const;
   bool known_empty(std::size_t depth, Expr::Slots slots) const;
   const Rule* broken(std::size_t depth, Expr::Slots slots) const;
   const Rule* broken(const Point& point) const;

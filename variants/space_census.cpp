@@ -14,12 +14,19 @@
 namespace tilebook {
 namespace {
 
-constexpr double kAlwaysExact = 2e7;             // raw combinations
-constexpr std::size_t kCountingSteps = 400'000;  // for each order of axes
+constexpr double kFewCombinations = 2e7;
 constexpr std::size_t kMemoBytes = 48 << 20;
 constexpr double kWorthAMemo = 32;  // combinations below a choice
 constexpr int kBlindDraws = 32;
-constexpr std::size_t kProbingSteps = 1'000'000;
+constexpr int kFewestHits = 10;  // of random descents, for an estimate that means anything
+constexpr double kMostSorted = 1e6;
+
+// These are amounts of work.
+constexpr std::int64_t kQuickCount = 40'000'000;    // for each order of axes, and for an estimate
+constexpr std::int64_t kLongWalk = 150'000'000;     // where nothing says that it will end
+constexpr std::int64_t kWholeWalk = 1'600'000'000;  // where it will
+constexpr std::int64_t kAlwaysAMemo = 100'000;      // a count that took this much is kept, for sampling
+constexpr std::int64_t kEachDraw = 100'000;         // what a successful draw earns for later ones
 
 }  // namespace
 
@@ -35,22 +42,35 @@ struct Space::Census {
             levels[depth].parts.push_back(std::move(part));
         }
       }
+      levels[depth].cost = std::max(space.cost(depth), kLeastStep);
+      for (const Expr& part : levels[depth].parts) levels[depth].key_cost += std::ssize(part.nodes());
     }
-    if (count_within(space, kCountingSteps) || last_resort || count_reordered(space)) return;
-    if (count_within(space, levels[0].combinations <= kAlwaysExact ? SIZE_MAX : kCountingSteps)) return;
+    if (count_within(space, kQuickCount) || last_resort || count_reordered(space)) return;
+    const bool few = levels[0].combinations <= kFewCombinations;
+    if (count_within(space, few ? kWholeWalk : kQuickCount) || estimate(space)) return;
+    if (few || !count_within(space, kLongWalk)) space.refuse_as_sparse();
+  }
 
-    // Knuth's estimate: the mean, over random descents, of the product of the choices that were open.
+  bool count_within(const Space& space, std::int64_t work) {
+    work_left = work;
+    size = count(space, 0);
+    return exact = work_left > 0;
+  }
+
+  /// Knuth's estimate: the mean, over random descents, of the product of the choices that were open.
+  bool estimate(const Space& space) {
     std::mt19937_64 random;
     Point point(space.axes_.size());
     double sum = 0, probes = 0;
-    for (steps_left = kProbingSteps; steps_left > 0; ++probes) sum += probe(space, random, point);
+    int hits = 0;
+    for (work_left = 2 * kQuickCount; work_left > 0; ++probes) {
+      const double product = probe(space, random, point);
+      sum += product;
+      hits += product > 0 ? 1 : 0;
+    }
     size = std::max(size, std::round(sum / probes));
-  }
-
-  bool count_within(const Space& space, std::size_t steps) {
-    steps_left = steps;
-    size = count(space, 0);
-    return exact = steps_left > 0;
+    work_left = 2 * kLongWalk;  // for sampling
+    return hits >= kFewestHits;
   }
 
   bool count_reordered(const Space& space) try {
@@ -91,6 +111,13 @@ struct Space::Census {
     return false;  // one requirement may guard another's division only in the manifest's order
   }
 
+  /// A point of `reordered`, in the manifest's order of axes.
+  Point restore(const Point& other) const {
+    Point point(other.size());
+    for (std::size_t i = 0; i < point.size(); ++i) point[order[i]] = other[i];
+    return point;
+  }
+
   std::string key(std::size_t depth, Expr::Slots values) const {
     std::string bytes;
     for (const Expr& part : levels[depth].parts) {
@@ -103,12 +130,14 @@ struct Space::Census {
 
   /// The valid points that begin with the `depth` values in `slots`.
   double count(const Space& space, std::size_t depth) {
-    if (steps_left == 0) return 0;
-    --steps_left;
-    if (space.broken(depth, slots) != nullptr) return 0;
+    if (work_left <= 0) return 0;
     Level& level = levels[depth];
+    const std::int64_t work_before = work_left;
+    work_left -= level.cost;
+    if (space.broken(depth, slots) != nullptr) return 0;
     if (!level.open) return level.combinations;
     const bool shared = level.combinations >= kWorthAMemo;
+    if (shared) work_left -= level.key_cost;
     std::string state = shared ? key(depth, slots) : "";
     if (const auto known = level.counts.find(state); shared && known != level.counts.end())
       return known->second;
@@ -117,7 +146,7 @@ struct Space::Census {
       slots[space.family_->first_axis_slot() + depth] = value;
       total += count(space, depth + 1);
     }
-    if (shared && steps_left > 0 && memo_bytes < kMemoBytes) {
+    if (shared && work_left > 0 && (memo_bytes < kMemoBytes || work_before - work_left >= kAlwaysAMemo)) {
       memo_bytes += 2 * state.size() + 80;
       level.counts.emplace(std::move(state), total);
     }
@@ -129,6 +158,7 @@ struct Space::Census {
   double probe(const Space& space, std::mt19937_64& random, Point& point) {
     double product = 1;
     for (std::size_t depth = 0; depth < point.size() && product > 0; ++depth) {
+      if (work_left <= 0) return 0;
       const std::vector<std::int64_t>& values = space.axes_[depth].values;
       const std::size_t slot = space.family_->first_axis_slot() + depth;
       double total = 0;
@@ -139,7 +169,7 @@ struct Space::Census {
         if (weight > 0 && static_cast<double>(random() >> 11) * 0x1p-53 * total <= weight) point[depth] = i;
       }
       slots[slot] = values[point[depth]];
-      steps_left -= std::min(steps_left, values.size());
+      work_left -= std::ssize(values) * levels[depth + 1].cost;
       product *= total;
     }
     return product;
@@ -147,13 +177,15 @@ struct Space::Census {
 
   struct Level {
     double combinations = 1;
-    bool open = false;  // some requirement is still to be tested below it
+    std::int64_t cost = 0, key_cost = 0;  // the work of testing its rules, and of evaluating its parts
+    bool open = false;                    // some requirement is still to be tested below it
     std::vector<Expr> parts;
     std::unordered_map<std::string, double> counts;
   };
   std::vector<Level> levels;  // by the number of axes that have values
   std::vector<std::int64_t> slots;
-  std::size_t steps_left = 0, memo_bytes = 0;
+  std::int64_t work_left = 0;
+  std::size_t memo_bytes = 0;
   double size = 0;
   bool exact = false;
   std::vector<std::size_t> order;  // of the axes in `reordered`
@@ -169,6 +201,22 @@ double Space::size() const { return census().size + static_cast<double>(extras_.
 
 bool Space::size_is_exact() const { return census().exact || census().reordered; }
 
+std::int64_t Space::step_cost(std::size_t depth) const {
+  const Census::Level& level = census().levels[depth];
+  return level.cost + (level.counts.empty() ? 0 : level.key_cost);
+}
+
+std::int64_t Space::listing_work() const { return census().exact ? 2 * kWholeWalk : 2 * kLongWalk; }
+
+std::optional<std::set<Point>> Space::reordered_points() const {
+  const Census& counted = census();
+  if (!counted.reordered || counted.size > kMostSorted) return std::nullopt;
+  std::set<Point> points;
+  counted.reordered->for_each(
+      [&](const Point& other) { return points.insert(counted.restore(other)).second; });
+  return points;
+}
+
 bool Space::known_empty(std::size_t depth, Expr::Slots slots) const {
   if (!census_ || census_->levels[depth].counts.empty()) return false;
   const auto& counts = census_->levels[depth].counts;
@@ -178,7 +226,9 @@ bool Space::known_empty(std::size_t depth, Expr::Slots slots) const {
 
 std::optional<Point> Space::sample(std::mt19937_64& random) const {
   Point point(axes_.size());
-  for (int draw = 0; draw < kBlindDraws; ++draw) {
+  std::int64_t test = kLeastStep;
+  for (std::size_t depth = 0; depth < rules_.size(); ++depth) test += cost(depth);
+  for (int draw = 0; draw < kBlindDraws && draw * test < 10 * kEachDraw; ++draw) {
     for (std::size_t i = 0; i < point.size(); ++i) point[i] = random() % axes_[i].values.size();
     if (contains(point)) return point;
   }
@@ -190,12 +240,16 @@ std::optional<Point> Space::sample(std::mt19937_64& random) const {
   }
   if (counted.size == 0) return std::nullopt;
   if (counted.reordered) {
-    const Point other = *counted.reordered->sample(random);
-    for (std::size_t i = 0; i < point.size(); ++i) point[counted.order[i]] = other[i];
-    return point;
+    const std::optional<Point> other = counted.reordered->sample(random);
+    return other ? std::optional(counted.restore(*other)) : std::nullopt;
   }
-  for (counted.steps_left = counted.exact ? SIZE_MAX : 10 * kProbingSteps; counted.steps_left > 0;) {
-    if (counted.probe(*this, random, point) > 0) return point;
+  // With exact counts one descent succeeds. Without them all draws share one allowance, so that asking again
+  // and again cannot run away.
+  if (counted.exact) counted.work_left = kWholeWalk;
+  while (counted.work_left > 0) {
+    if (counted.probe(*this, random, point) == 0) continue;
+    counted.work_left += kEachDraw;
+    return point;
   }
   return std::nullopt;
 }
