@@ -53,6 +53,10 @@ class CpuModule final : public Module {
 
 class CpuDevice final : public Device {
  public:
+  ~CpuDevice() override {
+    if (!pool_.load()->is_inherited()) delete pool_.load();
+  }
+
   const DeviceInfo& info() const override { return info_; }
 
   void* allocate(std::size_t bytes) override {
@@ -106,12 +110,24 @@ class CpuDevice final : public Device {
           thread};
       reinterpret_cast<void (*)(const GridPoint*, void**)>(function)(&point, args);
     };
-    pool_.run(task, &call, static_cast<std::uint32_t>(points), call.threads);
+    pool().run(task, &call, static_cast<std::uint32_t>(points), call.threads);
   }
 
  private:
+  std::unique_ptr<ThreadPool> make_pool() const {
+    return std::make_unique<ThreadPool>(static_cast<int>(info_.target[Limit::threads]));
+  }
+
+  // A forked child leaves its parent's pool as the fork found it, perhaps in mid-run, and starts its own.
+  ThreadPool& pool() {
+    ThreadPool* pool = pool_.load();
+    if (!pool->is_inherited()) return *pool;
+    std::unique_ptr<ThreadPool> own = make_pool();
+    return pool_.compare_exchange_strong(pool, own.get()) ? *own.release() : *pool;
+  }
+
   DeviceInfo info_ = describe();
-  ThreadPool pool_{static_cast<int>(info_.target[Limit::threads])};
+  std::atomic<ThreadPool*> pool_{make_pool().release()};
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <tilebook/error.hpp>
 
 #include "runner/launch/backends.hpp"
+#include "variants/core/fork.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook {
@@ -59,6 +60,7 @@ int device_index(std::string_view prefix, std::string_view suffix, int count) {
 }
 
 std::unique_ptr<Device> open_device(std::string_view id) {
+  const ForkGuard guard;  // the first use of a back end holds the locks of its statics and of the loader
   const std::size_t colon = id.find(':');
   for (const Backend& backend : backends()) {
     if (backend.prefix == id.substr(0, colon))
@@ -68,6 +70,7 @@ std::unique_ptr<Device> open_device(std::string_view id) {
 }
 
 DeviceList list_devices() {
+  const ForkGuard guard;
   DeviceList list;
   for (const Backend& backend : backends()) {
     try {

@@ -106,6 +106,9 @@ class Device {
   virtual void copy(void* target, const void* source, std::size_t bytes, Stream stream) = 0;
   virtual void fill(void* target, std::uint8_t byte, std::size_t bytes, Stream stream) = 0;
 
+  /// Fills with zeros, in a way that a captured graph replays rightly.
+  virtual void clear(void* target, std::size_t bytes, Stream stream) { fill(target, 0, bytes, stream); }
+
   virtual std::unique_ptr<Module> load(std::string_view binary) = 0;
   virtual void encode(const TensorMapCall& map, TensorMapBytes& out);
   virtual void launch(const KernelCall& call, Stream stream) = 0;

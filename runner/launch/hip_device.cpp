@@ -7,6 +7,7 @@
 
 #include "runner/launch/gpu_graph.hpp"
 #include "runner/launch/hip_runtime.hpp"
+#include "runner/launch/memory.hpp"
 #include "runner/launch/nvml.hpp"
 #include "runner/launch/rocm.hpp"
 
@@ -18,6 +19,9 @@ constexpr bool kOnNvidia = true;
 #else
 constexpr bool kOnNvidia = false;
 #endif
+
+// A larger clear takes one more copy for each doubling.
+constexpr std::size_t kZeroBytes = 8 << 20;
 
 // For a call that frees something, or whose answer may be missing.
 void ignore(hipError_t /*result*/) {}
@@ -148,10 +152,14 @@ class HipDevice final : public Device {
     hip_.check(hip_.hipSetDevice(index_), "opening a GPU");
     hip_.check(hip_.hipStreamCreateWithFlags(&stream_, hipStreamNonBlocking), "creating a stream");
     for (hipEvent_t& event : events_) hip_.check(hip_.hipEventCreate(&event), "creating an event");
+    zeros_ = Memory(*this, kZeroBytes);
+    fill(zeros_.data(), 0, zeros_.size(), stream_);
+    synchronize();
   }
 
   ~HipDevice() override {
     const OnDevice scope(hip_, index_);
+    zeros_ = {};
     for (hipEvent_t event : events_) ignore(hip_.hipEventDestroy(event));
     ignore(hip_.hipStreamDestroy(stream_));
   }
@@ -207,6 +215,17 @@ class HipDevice final : public Device {
     hip_.check(hip_.hipMemsetAsync(target, byte, bytes, static_cast<hipStream_t>(stream)), "filling memory");
   }
 
+  // In a graph, ROCm 7.0 keeps a memset's value in memory that later kernels overwrite. A copy within one GPU
+  // is a kernel that the runtime has for every chip, so it needs no compiler and nothing from the book.
+  void clear(void* target, std::size_t bytes, Stream stream) override {
+    auto* const start = static_cast<std::byte*>(target);
+    for (std::size_t done = 0; done < bytes;) {
+      const std::size_t part = std::min(bytes - done, std::max(done, kZeroBytes));
+      copy(start + done, done == 0 ? zeros_.data() : start, part, stream);
+      done += part;
+    }
+  }
+
   std::unique_ptr<Module> load(std::string_view binary) override {
     return std::make_unique<HipModule>(index_, binary);
   }
@@ -239,6 +258,7 @@ class HipDevice final : public Device {
   int index_;
   hipStream_t stream_ = nullptr;
   std::array<hipEvent_t, 2> events_{};
+  Memory zeros_;  // made with the device, because a capture allows no allocation
 };
 
 }  // namespace

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <tilebook/error.hpp>
 
+#include "runner/launch/float_mode.hpp"
+#include "variants/core/fork.hpp"
+
 namespace tilebook {
 
 namespace {
@@ -16,6 +19,7 @@ HostStep::HostStep(const Library& library, const std::string& symbol) {
 }
 
 HostStep::~HostStep() {
+  const DefaultFloatMode mode;
   for (const auto& [values, object] : objects_) destroy_(object);
 }
 
@@ -34,11 +38,15 @@ void* HostStep::object_for(Values create) {
 }
 
 void HostStep::prepare(Values create) {
+  const ForkGuard guard;
+  const DefaultFloatMode mode;
   const std::scoped_lock lock(mutex_);
   object_for(create);
 }
 
 void HostStep::run(Values create, Stream stream, void** args) {
+  const ForkGuard guard;
+  const DefaultFloatMode mode;
   const std::scoped_lock lock(mutex_);
   std::array<char, kErrorBytes> error{};
   if (!run_(object_for(create), stream, args, error.data()))

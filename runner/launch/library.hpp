@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <optional>
 #include <string>
 #include <string_view>
@@ -7,7 +9,7 @@
 
 namespace tilebook {
 
-/// A shared object.
+/// A shared object. Loading or unloading one leaves the floating-point mode as it was.
 class Library {
  public:
   /// The first of these names that loads. It stays loaded for good, as drivers expect.
@@ -35,6 +37,7 @@ class Library {
 
   void* handle_;
   int file_;
+  ino_t inode_ = 0;
 };
 
 }  // namespace tilebook

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <tilebook/error.hpp>
 
+#include "runner/launch/float_mode.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook {
@@ -33,10 +34,15 @@ std::array<unsigned, 3> extents_of(const std::array<Expr, 3>& exprs, ShapeView s
 
 std::uint64_t scalar_bits(const Arg& arg, ShapeView shape) {
   if (is_integer(arg.type)) return value_as(arg.type, arg.value, shape);
-  const std::int64_t value = arg.value.evaluate(shape);
-  const double real = arg.kind == Arg::Kind::real ? std::bit_cast<double>(value) : static_cast<double>(value);
-  return arg.type == DType::f32 ? std::bit_cast<std::uint32_t>(static_cast<float>(real))
-                                : std::bit_cast<std::uint64_t>(real);
+  // The conversions round, and `volatile` keeps the compiler from moving them out of the mode's scope.
+  const DefaultFloatMode mode;
+  const volatile std::int64_t value = arg.value.evaluate(shape);
+  const double real =
+      arg.kind == Arg::Kind::real ? std::bit_cast<double>(std::int64_t{value}) : static_cast<double>(value);
+  const volatile std::uint64_t bits = arg.type == DType::f32
+                                          ? std::bit_cast<std::uint32_t>(static_cast<float>(real))
+                                          : std::bit_cast<std::uint64_t>(real);
+  return bits;
 }
 
 TensorMapCall resolve_map(const TensorMapSpec& spec, ShapeView shape) {
@@ -77,7 +83,7 @@ struct Program::Call {
 
 // The calls of an earlier launch. Evaluating them costs more than all the rest of one.
 struct Program::Memo {
-  std::mutex mutex;  // only ever tried
+  std::mutex mutex;  // only ever tried, so a child that inherits it held merely does without this memo
   Shape shape;
   bool whole = false;
   std::vector<Call> calls;  // by step
@@ -167,7 +173,7 @@ void Program::run(std::size_t index, ShapeView shape, std::span<void* const> buf
 
   if (step.kind == Step::Kind::clear) {
     const std::int64_t buffer = *step.args[0].value.constant();
-    device_->fill(buffers[buffer], 0, recipe_.buffers[buffer].bytes(shape), stream);
+    device_->clear(buffers[buffer], recipe_.buffers[buffer].bytes(shape), stream);
   } else if (step.kind == Step::Kind::host) {
     std::array<std::uint64_t, kMaxArgs> values{};
     const auto run_host = [&] {

@@ -4,6 +4,7 @@
 #include <tilebook/error.hpp>
 #include <tuple>
 
+#include "variants/core/fork.hpp"
 #include "variants/hash.hpp"
 
 namespace tilebook::detail {
@@ -25,6 +26,7 @@ Residents& residents() {
 }  // namespace
 
 Device& resident_device(std::string_view id) {
+  const ForkGuard guard;
   Residents& all = residents();
   const std::scoped_lock lock(all.mutex);
   if (const auto known = all.aliases.find(id); known != all.aliases.end()) return *known->second;
@@ -41,6 +43,7 @@ const Program& resident_program(Device& device, const ProgramRow& row, std::int6
       row.hash) {
     throw Error("the book is damaged: a program does not match its hash");
   }
+  const ForkGuard guard;
   Residents& all = residents();
   const std::scoped_lock lock(all.mutex);
   const std::tuple key(&device, row.hash, threads);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "runner/launch/float_mode.hpp"
+
 namespace tilebook {
 namespace {
 
@@ -42,6 +44,7 @@ void ThreadPool::serve(int thread) {
 }
 
 void ThreadPool::work(int thread) {
+  const DefaultFloatMode mode;
   std::uint32_t finished = 0;
   std::uint64_t open = open_.load(std::memory_order_relaxed);
   while (static_cast<std::uint32_t>(open) != 0 && static_cast<std::uint64_t>(thread) < open >> 32) {
@@ -61,6 +64,7 @@ void ThreadPool::run(Task task, const void* context, std::uint32_t count, unsign
   const std::uint64_t allowed =
       std::min<std::uint64_t>({threads == 0 ? count : threads, count, threads_.size() + 1});
   if (allowed <= 1) {
+    const DefaultFloatMode mode;
     for (std::uint32_t i = 0; i < count; ++i) task(context, i, 0);
     return;
   }

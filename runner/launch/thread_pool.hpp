@@ -6,6 +6,8 @@
 #include <thread>
 #include <vector>
 
+#include "variants/core/fork.hpp"
+
 namespace tilebook {
 
 /// Runs a CPU kernel's grid. Kernels take microseconds, so idle threads spin for a while before they sleep,
@@ -21,12 +23,17 @@ class ThreadPool {
   ~ThreadPool();
 
   /// Calls `task` for each index below `count`, on at most `threads` threads (all if 0). Callers take turns.
+  /// Tasks run in the default floating-point mode.
   void run(Task task, const void* context, std::uint32_t count, unsigned threads);
+
+  /// Whether a parent process made it. Then its threads are gone, and it may be neither run nor destroyed.
+  bool is_inherited() const { return generation_ != fork_generation(); }
 
  private:
   void serve(int thread);
   void work(int thread);
 
+  unsigned generation_ = fork_generation();
   std::mutex turn_;
   Task task_ = nullptr;
   const void* context_ = nullptr;

@@ -121,7 +121,7 @@ Weights Engine::pack(ShapeView shape, std::span<const Tensor> plain,
       void* given = buffer.is_read() ? sources.at(index_of(signature_.plain, buffer.name))
                                      : targets.at(index_of(tensors, buffer.name));
       pointers[i] = given != nullptr ? given : scratch.emplace_back(device_, buffer.bytes(shape)).data();
-      if (given == nullptr || !buffer.is_read()) device_.fill(pointers[i], 0, buffer.bytes(shape), stream);
+      if (given == nullptr || !buffer.is_read()) device_.clear(pointers[i], buffer.bytes(shape), stream);
     }
     program.launch(shape, pointers, stream);
   }

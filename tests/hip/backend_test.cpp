@@ -4,6 +4,7 @@
 #include <tilebook/launch.hpp>
 
 #include "runner/launch/memory.hpp"
+#include "runner/launch/program.hpp"
 #include "runner/launch/rocm.hpp"
 #include "runner/model/model.hpp"
 #include "support/sandbox.hpp"
@@ -56,6 +57,27 @@ class Hip : public Sandbox {
     EXPECT_THAT(take_result(), testing::Each(0));
     graph->run_us();
     EXPECT_THAT(take_result(), right);
+  }
+
+  // Sizes on both sides of the block of zeros that a clear starts from.
+  static void clear_in_a_graph() {
+    const std::unique_ptr<Device> device = open_device("hip:0");
+    const Step step{.kind = Step::Kind::clear, .args = {{.kind = Arg::Kind::buffer, .value = 0}}};
+    const Buffer buffer{.name = "y", .shape = {Expr::slot(0)}, .use = Buffer::Use::output};
+    const Program program(*device, {.recipe = {.dims = {"N"}, .buffers = {buffer}, .steps = {step}}});
+    for (const std::int64_t bytes : {1, 4099, (20 << 20) + 3}) {
+      const Memory memory(*device, bytes + 2);
+      const std::array<void*, 1> buffers{memory.data() + 1};
+      const auto graph =
+          device->record([&](Stream stream) { program.launch(Shape{bytes}, buffers, stream); });
+      for (int replay = 0; replay < 2; ++replay) {
+        std::string got(memory.size(), 0);
+        device->fill(memory.data(), '#', memory.size(), device->stream());
+        graph->run_us();
+        device->download(got.data(), memory.data(), got.size());
+        EXPECT_TRUE(got == "#" + std::string(bytes, 0) + "#") << bytes;
+      }
+    }
   }
 
   // A write far out of bounds in half of the variants.
@@ -129,6 +151,16 @@ TEST_F(StandIn, AFaultCostsOnlyItsVariant) {
               testing::Each(HasSubstr("hipErrorIllegalAddress")));
 }
 
+TEST_F(StandIn, ClearsInAGraphWhereAMemsetDoesNot) {
+  const std::unique_ptr<Device> device = open_device("hip:0");
+  const Memory memory(*device, 1);
+  device->record([&](Stream stream) { device->fill(memory.data(), 0, 1, stream); })->run_us();
+  char after_memset = 0;
+  device->download(&after_memset, memory.data(), 1);
+  ASSERT_NE(after_memset, 0);
+  clear_in_a_graph();
+}
+
 TEST_F(StandIn, SaysWhatIsMissing) {
   EXPECT_THAT(check_with("ROCM_PATH=nowhere"), Refuses("no HIP runtime; install ROCm"));
   EXPECT_THAT(check_with("STAND_IN_GPUS=0"), Refuses("/dev/kfd: hipErrorNoDevice"));
@@ -183,6 +215,8 @@ TEST_F(GpuHip, SweepsAndLaunchesFromTheBook) {
   EXPECT_THAT(rows("SELECT DISTINCT status FROM results"), ElementsAre("ok"));
   for (const int m : {4, 21}) launch_from_book("hip:0", m, 2880, 512);
 }
+
+TEST_F(GpuHip, ClearsInAGraph) { clear_in_a_graph(); }
 
 TEST_F(GpuHip, AFaultCostsOnlyItsVariant) { sweep_past_faults(); }
 

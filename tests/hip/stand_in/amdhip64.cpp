@@ -50,6 +50,7 @@ std::string setting(const char* name, const char* otherwise) {
 }
 
 int gpus() { return std::stoi(setting("STAND_IN_GPUS", "2")); }
+int version() { return std::stoi(setting("STAND_IN_VERSION", "70051831")); }
 std::string arch() { return setting("STAND_IN_ARCH", "gfx90a"); }
 
 thread_local int current = 0;
@@ -123,9 +124,7 @@ const char* hipGetErrorName(hipError_t error) {
 
 const char* hipGetErrorString(hipError_t error) { return hipGetErrorName(error); }
 hipError_t hipGetLastError() { return std::exchange(last_error, hipSuccess); }
-hipError_t hipRuntimeGetVersion(int* version) {
-  return give(version, std::stoi(setting("STAND_IN_VERSION", "70051831")));
-}
+hipError_t hipRuntimeGetVersion(int* number) { return give(number, version()); }
 
 hipError_t hipGetDeviceCount(int* count) {
   *count = gpus();
@@ -183,6 +182,8 @@ hipError_t hipMemcpyAsync(void* target, const void* source, std::size_t bytes, h
 
 hipError_t hipMemsetAsync(void* target, int byte, std::size_t bytes, hipStream_t stream) {
   if (bytes >= kMemory / 2) return hipSuccess;  // it only flushes a cache, and would take long
+  // In a graph, ROCm 7.0 writes whatever later kernels have left where it kept the value.
+  if (stream != nullptr && stream->captured && version() / 100'000 == 700) byte = 0x7F;
   return queue(stream, [=] { model().fill(target, byte, bytes, nullptr); });
 }
 
