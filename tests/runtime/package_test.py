@@ -1,14 +1,27 @@
 """The Python package without PyTorch. delivery_test.cpp runs it in a folder with a book of scale_rows."""
 
 import ctypes
+import multiprocessing
+import os
 import unittest
 from pathlib import Path
+from unittest import mock
 
 import tilebook
 
 
 def tensor(array, *shape):
     return tilebook.Tensor(ctypes.addressof(array), "f32", shape)
+
+
+TABLES = []
+
+
+def look_up(m):
+    """The table stays open until the pool ends its worker, with no exit handlers."""
+    TABLES.append(tilebook.Book().table("scale_rows", "cpu"))
+    for _ in range(m):
+        TABLES[-1].best((m, 16))
 
 
 class Package(unittest.TestCase):
@@ -55,6 +68,17 @@ class Package(unittest.TestCase):
         launcher.launch((3, 16), weights, tensors, (ctypes.addressof(scratch), len(scratch)))
         self.assertEqual(y[:], [i * (i % 16) for i in range(48)])
         self.assertRaisesRegex(tilebook.Error, "workspace", launcher.launch, (3, 16), weights, tensors)
+
+    def test_a_pools_workers_keep_their_misses(self):
+        forking = multiprocessing.get_context("fork")
+        with mock.patch.dict(os.environ, TILEBOOK_MISSES="misses.tsv"), forking.Pool(2) as pool:
+            pool.map(look_up, (3, 5, 5, 7))
+        counts = {}
+        for row in Path("misses.tsv").read_text().split("\n")[1:]:
+            if row:
+                count, _, shape, *_ = row.split("\t")
+                counts[shape] = counts.get(shape, 0) + int(count)
+        self.assertEqual(counts, {"3x16": 3, "5x16": 10, "7x16": 7})
 
     def test_sweeps_and_reads_rows(self):
         book = "odd ?#% name.db"
