@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Mapping, Sequence
-from ctypes import byref, c_size_t
+from ctypes import byref, c_char_p, c_size_t, c_void_p
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -74,7 +74,11 @@ class Launcher:
         self._handle = native.Handle(
             library().tilebook_launcher_open, library().tilebook_launcher_free, *arguments
         )
-        self.table = Table(self._handle, library().tilebook_launcher_table(self._handle.pointer))
+        table = c_void_p(library().tilebook_launcher_table(self._handle.pointer))
+        self.table = Table(self._handle, table)
+        fingerprint = c_char_p()
+        check(library().tilebook_table_fingerprint(table, byref(fingerprint)))
+        self.fingerprint = decode(fingerprint.value)  # launchers that share it compute the same
 
     def _on(self, shape: Sequence[int]) -> tuple[object, object, int]:
         return self._handle.pointer, sizes(shape), len(shape)

@@ -5,11 +5,12 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 
 from ._native import Error
+from ._scheme import Scheme
 
 __all__ = ["Checkpoint", "LinearWeights", "read_linear"]
 
@@ -17,9 +18,15 @@ Tensors = Mapping[str, torch.Tensor]
 
 
 class Checkpoint(Tensors):
-    """The tensors of a `.safetensors` file, or of all those in a folder. Each is read when it is asked for."""
+    """The tensors of a `.safetensors` file, or of all those in a folder. Each is read when it is asked for.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    `scale_order` says how NVFP4 block scales are stored: by "rows", or "swizzled" into cuBLAS's tiles. A diffusion
+    model's may be either, with no mark of it, so there it must be given.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], *, scale_order: Literal["rows", "swizzled"] | None = None
+    ) -> None:
         import safetensors  # nothing else here needs it
 
         place = Path(path)
@@ -27,6 +34,7 @@ class Checkpoint(Tensors):
         if not paths:
             raise Error(f"{place} has no .safetensors file")
         self._files: dict[str, tuple[Path, Any]] = {}
+        headers = {}
         for each in paths:
             try:
                 file = safetensors.safe_open(each, framework="pt")
@@ -37,6 +45,16 @@ class Checkpoint(Tensors):
                 name = min(twice)
                 raise Error(f"{name} is in both {self._files[name][0]} and {each}")
             self._files |= dict.fromkeys(names, (each, file))
+            headers[each] = file.metadata() or {}
+        self._scheme = Scheme(headers, self._files)
+        if scale_order not in (None, "rows", "swizzled"):
+            raise Error(f"scale_order is 'rows' or 'swizzled', not {scale_order!r}")
+        if scale_order is None and self._scheme.is_diffusers:
+            raise Error(
+                f"{place} is a diffusion model, whose block scales may be swizzled with no mark of it; give "
+                "scale_order='swizzled' if it was exported with enable_swizzle_layout, or else 'rows'"
+            )
+        self.scale_order = scale_order or "rows"
 
     def __getitem__(self, name: str) -> torch.Tensor:
         tensor: torch.Tensor = self._files[name][1].get_tensor(name)
@@ -126,6 +144,9 @@ class _StoredLayer:
         self.name = name
         self.expert = expert
         self.naming = self._find_naming()
+        self.swizzled = isinstance(tensors, Checkpoint) and tensors.scale_order == "swizzled"
+        if isinstance(tensors, Checkpoint):
+            tensors._scheme.check(name)
 
     def _find_naming(self) -> _Naming:
         for naming in _NAMINGS:
@@ -182,6 +203,15 @@ class _StoredLayer:
             raise self.fault(suffix, f"has the shape {list(codes.shape)}, not {wanted}")
         return codes.flatten(1)
 
+    def unswizzle(self, scales: torch.Tensor, n: int, columns: int) -> torch.Tensor:
+        """Tiles of 128 rows by 4 columns follow each other, and in each the rows come as 0, 32, 64, 96, 1 ..."""
+        tiles = -(-n // 128)
+        if scales.shape not in ((128 * tiles, columns), (128 * tiles, -(-columns // 16) * 16)):
+            wanted = f"{[128 * tiles, columns]}, as swizzled scales of {n} rows have"
+            raise self.fault(self.naming.scales, f"has the shape {list(scales.shape)}, not {wanted}")
+        by_rows = scales.reshape(tiles, -1, 32, 4, 4).permute(0, 3, 2, 1, 4)
+        return by_rows.reshape(scales.shape)[:n, :columns].contiguous()
+
     def block_scales(self, n: int, k: int) -> tuple[_Format, torch.Tensor]:
         suffix = self.naming.scales
         scales = self.get(suffix, "uint8", _NVFP4.scale_type, _MXFP4.scale_type)
@@ -189,13 +219,17 @@ class _StoredLayer:
         form = _NVFP4 if is_e4m3 or self.has(self.naming.tensor_scale) else _MXFP4
         if _type_of(scales) not in ("uint8", form.scale_type):
             raise self.fault(suffix, f"is {_type_of(scales)}, not {form.scale_type}")
+        scales = scales.view(torch.uint8)
+        if self.swizzled:
+            if form is not _NVFP4:
+                raise self.fault(suffix, "is of MXFP4, and scale_order='swizzled' is only for NVFP4")
+            scales = self.unswizzle(scales, n, k // form.block)
         if scales.shape != (n, k // form.block):
             raise self.fault(
                 suffix,
                 f"has the shape {list(scales.shape)}, not {[n, k // form.block]}: "
                 f"a scale for each {form.block} of {k} columns",
             )
-        scales = scales.view(torch.uint8)
         if (wrong := scales > form.largest_scale).any():
             row, column = divmod(int(wrong.flatten().byte().argmax()), scales.shape[1])
             what = "NaN" if scales[row, column] & 0x7F == 0x7F else "negative"

@@ -1,6 +1,5 @@
 """A linear layer for PyTorch with a checkpoint's FP4 weights."""
 
-import itertools
 import weakref
 from collections.abc import Callable
 
@@ -8,8 +7,8 @@ import torch
 
 from ._lookup import Book, Options
 from ._native import Error, NotInBook
-from .checkpoint import LinearWeights, Tensors, read_linear
-from .pytorch import Kernel, resolve_device
+from .checkpoint import Tensors, read_linear
+from .pytorch import Kernel, find_kernel, no_gradient, resolve_device
 
 __all__ = ["Linear"]
 
@@ -37,20 +36,17 @@ class Linear(torch.nn.Module):
         self.out_features = weights.n
         self.parts = weights.parts
         try:
-            self._runner = _runner_for(book, weights, resolve_device(device), options)
-            packed = self._runner.pack(weights, max_tokens)
+            self.kernel = _kernel_for(book, weights.op, resolve_device(device), options)
+            plain = {name: _dense(each.to(self.kernel.device)) for name, each in weights.tensors.items()}
+            packed = self.kernel.pack((max_tokens, weights.n, weights.k), **plain).weights
         except NotInBook as error:
             raise NotInBook(
                 f"{' + '.join(names)} needs {weights.op} at Mx{weights.n}x{weights.k}: {error}"
             ) from error
-        self._number = self._runner.number
-        self._names = self._runner.names
+        self._name = self.kernel.name
+        self._names = tuple(packed)
         for name in self._names:
             self.register_buffer(name, packed[name])
-
-    @property
-    def kernel(self) -> Kernel:
-        return self._runner.kernel
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if x.dtype != torch.bfloat16:
@@ -58,8 +54,9 @@ class Linear(torch.nn.Module):
         if x.dim() == 0 or x.shape[-1] != self.in_features:
             raise Error(f"the input has the shape {list(x.shape)}, not [..., {self.in_features}]")
         weights = [getattr(self, name) for name in self._names]
-        linear = torch.ops.tilebook.linear if torch.compiler.is_compiling() else _linear
-        result: torch.Tensor = linear(x.detach(), weights, self.out_features, self._number)
+        if not torch.compiler.is_compiling() and not (x.requires_grad and torch.is_grad_enabled()):
+            return _launch(self.kernel, x, weights, self.out_features)
+        result: torch.Tensor = torch.ops.tilebook.linear(x, weights, self.out_features, self._name)
         return result
 
     def extra_repr(self) -> str:
@@ -75,37 +72,16 @@ class Linear(torch.nn.Module):
         return self
 
 
-class _Runner:
-    """What the layers of one book, op and device share."""
-
-    def __init__(self, kernel: Kernel, example: LinearWeights) -> None:
-        self.kernel = kernel
-        specs = kernel.launcher.tensors((1, example.n, example.k))
-        self.names = tuple(spec.name for spec in specs if spec.role == "weight")
-        self.number = next(_numbers)
-        _by_number[self.number] = self
-
-    def __deepcopy__(self, memo: object) -> "_Runner":
-        return self
-
-    def pack(self, weights: LinearWeights, max_tokens: int) -> dict[str, torch.Tensor]:
-        plain = {name: _dense(tensor.to(self.kernel.device)) for name, tensor in weights.tensors.items()}
-        return self.kernel.pack((max_tokens, weights.n, weights.k), **plain).weights
+# The layers of one book, op and device share a kernel.
+_by_book: "weakref.WeakKeyDictionary[Book, dict[object, Kernel]]" = weakref.WeakKeyDictionary()
 
 
-# An operator takes only tensors and numbers. As the weights are among them, one compiled graph serves every layer of
-# a shape.
-_numbers = itertools.count()
-_by_number: "weakref.WeakValueDictionary[int, _Runner]" = weakref.WeakValueDictionary()
-_by_book: "weakref.WeakKeyDictionary[Book, dict[object, _Runner]]" = weakref.WeakKeyDictionary()
-
-
-def _runner_for(book: Book, weights: LinearWeights, device: torch.device, options: Options | None) -> _Runner:
-    runners = _by_book.setdefault(book, {})
-    key = weights.op, device, options or Options()
-    if key not in runners:
-        runners[key] = _Runner(Kernel(book, *key), weights)
-    return runners[key]
+def _kernel_for(book: Book, op: str, device: torch.device, options: Options | None) -> Kernel:
+    kernels = _by_book.setdefault(book, {})
+    key = op, device, options or Options()
+    if key not in kernels:
+        kernels[key] = Kernel(book, *key)
+    return kernels[key]
 
 
 def _dense(tensor: torch.Tensor) -> torch.Tensor:
@@ -114,23 +90,30 @@ def _dense(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
-def _result(x: torch.Tensor, weights: list[torch.Tensor], n: int, runner: int) -> torch.Tensor:
+def _result(x: torch.Tensor, weights: list[torch.Tensor], n: int, kernel: str) -> torch.Tensor:
     return x.new_empty((*x.shape[:-1], n))
 
 
-def _linear(x: torch.Tensor, weights: list[torch.Tensor], n: int, runner: int) -> torch.Tensor:
-    own = _by_number[runner]
+def _launch(kernel: Kernel, x: torch.Tensor, weights: list[torch.Tensor], n: int) -> torch.Tensor:
     k = x.shape[-1]
     m = x.numel() // k
-    c = _result(x, weights, n, runner)
-    packed = own.kernel.bind((1, n, k), dict(zip(own.names, weights, strict=True)))
-    own.kernel.launch((m, n, k), packed, {"a": _dense(x).view(m, k), "c": c.view(m, n)})
+    c = _result(x, weights, n, kernel.name)
+    packed = kernel.bind((1, n, k), dict(zip(kernel.names((1, n, k)).weights, weights, strict=True)))
+    kernel.launch((m, n, k), packed, {"a": _dense(x).view(m, k), "c": c.view(m, n)})
     return c
 
 
-torch.library.custom_op(
+def _linear(x: torch.Tensor, weights: list[torch.Tensor], n: int, kernel: str) -> torch.Tensor:
+    k = x.shape[-1]
+    return _launch(find_kernel(kernel, x.device, (x.numel() // k, n, k)), x, weights, n)
+
+
+# As the weights are among its arguments, one compiled graph serves every layer of a shape.
+_operator = torch.library.custom_op(
     "tilebook::linear",
     _linear,
     mutates_args=(),
-    schema="(Tensor x, Tensor[] weights, SymInt n, SymInt runner) -> Tensor",
-).register_fake(_result)
+    schema="(Tensor x, Tensor[] weights, SymInt n, str kernel) -> Tensor",
+)
+_operator.register_fake(_result)
+no_gradient(_operator)

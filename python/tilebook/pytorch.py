@@ -1,16 +1,17 @@
 """Tuned kernels on PyTorch tensors: on the current stream, under `torch.compile`, and in CUDA graphs."""
 
+import contextlib
 import functools
-import itertools
+import hashlib
 import weakref
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from ._launch import Launcher, Tensor, TensorSpec, Weights
 from ._lookup import Book, Options
-from ._native import Error
+from ._native import Error, NotInBook
 
 __all__ = ["Kernel", "Layer"]
 
@@ -38,6 +39,15 @@ def resolve_device(device: "torch.device | str | None") -> torch.device:
     return torch.empty(0, device=device).device
 
 
+class _Names(NamedTuple):
+    """An op's tensors, in the order in which the operators take them."""
+
+    weights: list[str]
+    inputs: list[str]  # those that are only read
+    results: list[str]
+    updated: list[str]  # the results that are read too
+
+
 class Kernel:
     """One op on one device, by default the current GPU or else the CPU. It makes a `Layer` for each set of weights."""
 
@@ -49,6 +59,24 @@ class Kernel:
         self.launcher = Launcher(book, op, f"{backend}:{self.device.index or 0}", options)
         self.table = self.launcher.table
         self._adopt = functools.lru_cache(4096)(functools.partial(_adopt, self.launcher))
+        self._names: _Names | None = None
+
+        # Graphs hold this name, so it depends on nothing that belongs to one process.
+        meaning = repr((self.launcher.fingerprint, options or Options()))
+        self.name = f"{op}/{self.table.layout}/{hashlib.sha256(meaning.encode()).hexdigest()[:24]}"
+        known = _kernels.setdefault((self.name, self.device), [])
+        known.append(weakref.ref(self, known.remove))
+
+    def __deepcopy__(self, memo: object) -> "Kernel":
+        return self
+
+    def names(self, shape: Sequence[int]) -> _Names:
+        """They are the same for every shape that the op takes."""
+        if self._names is None:
+            specs = self.launcher.tensors(shape)
+            roles = (("weight",), ("input",), ("output", "inout"), ("inout",))
+            self._names = _Names(*([spec.name for spec in specs if spec.role in some] for some in roles))
+        return self._names
 
     def pack(self, largest: Sequence[int], /, **plain: torch.Tensor) -> "Layer":
         """Packs plain weights, and loads the variants for every dynamic size up to the one in `largest`."""
@@ -108,8 +136,9 @@ class Layer:
         self._shape = list(largest)
         self._device = kernel.device
         self._dynamic = kernel.table.dims[kernel.table.dynamic]
-        self._number = next(_numbers)
-        _layers[self._number] = self
+        self._position = kernel.table.dynamic
+        self._name = kernel.name
+        self._weight_names = kernel.names(largest).weights
 
         # What `__call__` needs is plain data, so that torch.compile can trace it with a symbolic size.
         sizes = (1, 2, 67, 1048573, *largest)
@@ -141,9 +170,9 @@ class Layer:
             size = inputs[self._size_from[0]].shape[self._size_from[1]]
 
         results = []
-        for name, dtype, extents, read in self._results:
-            if read:
-                results.append(inputs.pop(name).clone())
+        for name, dtype, extents, updated in self._results:
+            if updated:
+                results.append(inputs.pop(name))
             else:
                 shape = (
                     self._shape_of(name, size)
@@ -151,13 +180,18 @@ class Layer:
                     else [size if extent < 0 else extent for extent in extents]
                 )
                 results.append(torch.empty(shape, dtype=dtype, device=self._device))
-        launch = torch.ops.tilebook.launch if torch.compiler.is_compiling() else _launch
-        launch(self._number, size, [tensor.detach() for tensor in inputs.values()], results)
+        read, weights = list(inputs.values()), [self.weights[name] for name in self._weight_names]
+        if torch.compiler.is_compiling() or (
+            torch.is_grad_enabled() and any(each.requires_grad for each in (*read, *results, *weights))
+        ):
+            results = torch.ops.tilebook.launch(self._name, self._at(size), weights, read, results)
+        else:
+            results = _run(self.kernel, self._at(size), self._packed, read, results)
         return results[0] if len(results) == 1 else tuple(results)
 
     def _at(self, size: int) -> list[int]:
         shape = self._shape.copy()
-        shape[self.kernel.table.dynamic] = size
+        shape[self._position] = size
         return shape
 
     def _specs(self, size: int) -> list[TensorSpec]:
@@ -170,11 +204,6 @@ class Layer:
     def _shape_of(self, name: str, size: int) -> Sequence[int]:
         return next(spec.shape for spec in self._specs(int(size)) if spec.name == name)
 
-    def _run(self, size: int, tensors: list[torch.Tensor]) -> None:
-        results = [result[0] for result in self._results]
-        names = [name for name in self._inputs if name not in results] + results
-        self.kernel.launch(self._at(size), self._packed, dict(zip(names, tensors, strict=True)))
-
 
 def _extents(specs: Sequence[TensorSpec], sizes: Sequence[int]) -> list[int] | None:
     """A tensor's shape with -1 for the dynamic size; None if an extent is neither that nor a constant."""
@@ -186,19 +215,101 @@ def _extents(specs: Sequence[TensorSpec], sizes: Sequence[int]) -> list[int] | N
     return extents
 
 
-# An operator takes only tensors and numbers, so it finds its layer by a number.
-_numbers = itertools.count()
-_layers: "weakref.WeakValueDictionary[int, Layer]" = weakref.WeakValueDictionary()
+def _run(
+    kernel: Kernel,
+    shape: Sequence[int],
+    weights: Weights,
+    inputs: list[torch.Tensor],
+    results: list[torch.Tensor],
+) -> list[torch.Tensor]:
+    """Fills `results`, except that those that are read too are copied first."""
+    names = kernel.names(shape)
+    written = {
+        name: each.clone() if name in names.updated else each
+        for name, each in zip(names.results, results, strict=True)
+    }
+    kernel.launch(shape, weights, dict(zip(names.inputs, inputs, strict=True)) | written)
+    return list(written.values())
 
 
-def _launch(layer: int, size: int, inputs: list[torch.Tensor], results: list[torch.Tensor]) -> None:
-    _layers[layer]._run(size, inputs + results)
+_kernels: "dict[tuple[str, torch.device], list[weakref.ref[Kernel]]]" = {}
+
+
+def find_kernel(name: str, device: torch.device, shape: Sequence[int]) -> Kernel:
+    """The newest live kernel of this name that has a variant for the shape."""
+    known = _kernels.get((name, device), [])
+    alive = [kernel for reference in known.copy() if (kernel := reference())]
+    if not alive:
+        raise Error(
+            f"this graph needs the kernel {name} on {device}; first make a Kernel or a Linear from the book "
+            "and the options that the graph was made with, and keep it"
+        )
+    for kernel in reversed(alive[1:]):
+        with contextlib.suppress(NotInBook):
+            kernel.launcher.workspace_bytes(shape)
+            return kernel
+    return alive[0]
+
+
+def _refuse_gradient(gradient: torch.Tensor, shape: list[int], dtype: torch.dtype) -> torch.Tensor:
+    raise Error("Tilebook's kernels have no gradient; use torch.no_grad(), or detach their inputs")
+
+
+# torch.compile traces the backward pass even if nobody runs it, so the error must come from an operator.
+torch.library.custom_op(
+    "tilebook::no_gradient",
+    _refuse_gradient,
+    mutates_args=(),
+    schema="(Tensor gradient, SymInt[] shape, ScalarType dtype) -> Tensor",
+).register_fake(lambda gradient, shape, dtype: gradient.new_empty(shape, dtype=dtype))
+
+
+def no_gradient(operator: Any) -> None:
+    """Makes a backward pass through the operator raise."""
+
+    def describe(argument: Any) -> Any:
+        if isinstance(argument, torch.Tensor):
+            return (argument.shape, argument.dtype) if argument.requires_grad else None
+        is_tensors = isinstance(argument, list) and all(isinstance(each, torch.Tensor) for each in argument)
+        return [describe(each) for each in argument] if is_tensors else None
+
+    def remember(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+        ctx.wanted = [describe(argument) for argument in inputs]
+
+    def backward(ctx: Any, given: Any) -> tuple[Any, ...]:
+        gradient = next(each for each in given if each is not None) if isinstance(given, list) else given
+
+        def refuse(wanted: Any) -> Any:
+            if isinstance(wanted, list):
+                return [refuse(each) for each in wanted]
+            return wanted and torch.ops.tilebook.no_gradient(gradient, *wanted)
+
+        return tuple(refuse(wanted) for wanted in ctx.wanted)
+
+    operator.register_autograd(backward, setup_context=remember)
+
+
+def _launch(
+    kernel: str,
+    shape: list[int],
+    weights: list[torch.Tensor],
+    inputs: list[torch.Tensor],
+    like: list[torch.Tensor],
+) -> list[torch.Tensor]:
+    """`like` has each result's first value if the op reads it, and else only its shape and type."""
+    own = find_kernel(kernel, like[0].device, shape)
+    names = own.names(shape)
+    packed = own.bind(shape, dict(zip(names.weights, weights, strict=True)))
+    pairs = zip(names.results, like, strict=True)
+    results = [each if name in names.updated else torch.empty_like(each) for name, each in pairs]
+    return _run(own, shape, packed, inputs, results)
 
 
 _operator = torch.library.custom_op(
     "tilebook::launch",
     _launch,
-    mutates_args=["results"],
-    schema="(SymInt layer, SymInt size, Tensor[] inputs, Tensor(a!)[] results) -> ()",
+    mutates_args=(),
+    schema="(str kernel, SymInt[] shape, Tensor[] weights, Tensor[] inputs, Tensor[] like) -> Tensor[]",
 )
-_operator.register_fake(lambda *_: None)
+_operator.register_fake(lambda *arguments: [torch.empty_like(each) for each in arguments[-1]])
+no_gradient(_operator)

@@ -2,9 +2,11 @@
 
 import copy
 import gc
+import json
 import runpy
 import subprocess
 import sys
+import tempfile
 import unittest
 import weakref
 from pathlib import Path
@@ -148,6 +150,27 @@ class AsAModule(unittest.TestCase):
         for x in (inputs(0), inputs(4, 3).transpose(0, 1).requires_grad_()):
             assert_matches(compiled(layer, x), x, unpacked)
 
+    def test_a_backward_pass_raises(self):
+        layer, unpacked = layer_of()
+        compiled = torch.compile(layer, backend="aot_eager", fullgraph=True)
+        for function in (layer, compiled, torch.export.export(layer, (inputs(3),)).module()):
+            y = function(x := inputs(3).requires_grad_())
+            assert_matches(y.detach(), x, unpacked)
+            self.assertRaisesRegex(tilebook.Error, "no gradient", (y.sum() + x.sum()).backward)
+
+    def test_a_saved_graph_runs_in_a_new_process(self):
+        layer, unpacked = layer_of()
+        torch.export.save(torch.export.export(layer, (x := inputs(3),)), "layer.pt2")
+        torch.save(x, "x.pt")
+        script = f"""
+import tilebook, tilebook.linear, tilebook.pytorch, torch
+ops, warm = ("mxfp4_linear", "nvfp4_linear"), tilebook.Options(cache="warm")
+kernels = [tilebook.pytorch.Kernel(tilebook.Book(), op, "{DEVICE}", warm) for op in ops]
+torch.save(torch.export.load("layer.pt2").module()(torch.load("x.pt")), "y.pt")
+"""
+        subprocess.run([sys.executable, "-B", "-c", script], check=True)
+        assert_matches(torch.load("y.pt"), x, unpacked)
+
     @on_gpu
     def test_in_a_graph(self):
         for kind in ("modelopt", "compressed-tensors", "gpt-oss"):
@@ -178,6 +201,103 @@ class AsAModule(unittest.TestCase):
         layer = runpy.run_path("layer.py")["Layer"](N=N, K=K, **plain)
         for m in (0, 2, 64, 100):
             assert_matches(layer(x := inputs(m)), x, unpacked)
+
+
+def saved(tensors, files, name="model.safetensors", header=None):
+    """A model's folder. `files` are the other ones, as JSON or as bytes."""
+    folder = Path(tempfile.mkdtemp(dir="."), "part")
+    folder.mkdir()
+    save_file(tensors, folder / name, header)
+    for file, content in files.items():
+        (folder / file).write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
+    return folder
+
+
+class Configurations(unittest.TestCase):
+    NAMES = ("mlp.up_proj", "mlp.down_proj")
+
+    def setUp(self):
+        layers = [random_layer("compressed-tensors", name, N, K, False)[0] for name in self.NAMES]
+        self.tensors = layers[0] | layers[1]
+
+    def refused(self, config, cause="", file="config.json"):
+        """The layers that are refused. The others must read as they do with no configuration."""
+        checkpoint, names = Checkpoint(saved(self.tensors, {file: config}) / "model.safetensors"), []
+        for name in self.NAMES:
+            try:
+                read = read_linear(checkpoint, name).tensors["b_scale"]
+                self.assertTrue(torch.equal(read, read_linear(self.tensors, name).tensors["b_scale"]))
+            except tilebook.Error as error:
+                self.assertRegex(str(error), f"cannot serve {name}: in .*{file}, {cause}")
+                names.append(name)
+        return tuple(names)
+
+    def test_rotations(self):
+        for use, names in (
+            ({"location": "weight_input", "targets": ["Linear"]}, ()),
+            ({"location": "weight_output", "targets": ["Linear"]}, ()),
+            ({"location": "q_attn", "targets": ["re:.*self_attn$"]}, ()),
+            ({"location": "input", "targets": ["re:.*down_proj$"]}, self.NAMES[1:]),
+            ({"location": "output", "targets": "mlp.up_proj"}, self.NAMES[:1]),
+            ({"location": "input", "targets": ["Linear"], "ignore": ["re:.*up"]}, self.NAMES[1:]),
+            ({"location": "input", "targets": ["LlamaMLP"]}, self.NAMES),
+            ({"location": "elsewhere", "targets": ["Linear"]}, self.NAMES),
+        ):
+            transform = {"config_groups": {"R4": {"type": "hadamard", "apply": [use]}}}
+            config = {"quantization_config": {"transform_config": transform}}
+            for whole in (config, {"text_config": config}, json.dumps(config).encode("utf-16")):
+                self.assertEqual(self.refused(whole, "transform_config 'R4'"), names, use)
+
+    def test_other_schemes(self):
+        for config in (
+            {"quant_method": "fp_quant"},
+            {"quant_algo": "NVFP4_SVD"},
+            {"format": "pack-quantized", "quant_method": "compressed-tensors"},
+            {"sparsity_config": {"format": "sparse-24-bitmask"}},
+            {"transform_config": {"block_size": 32}},
+            {"rotation_config": {"r1": True}},
+            {"algo_config": [{"name": "rotation", "r4": True}], "quant_method": "quark"},
+        ):
+            self.assertEqual(self.refused({"quantization_config": config}, next(iter(config))), self.NAMES)
+        config = {"quantization": {"quant_algo": "W4A16_AWQ"}}
+        self.assertEqual(self.refused(config, "quant_algo", "hf_quant_config.json"), self.NAMES)
+        for config in (
+            None,
+            {"quant_method": "modelopt", "quant_algo": "NVFP4"},
+            {"quant_method": "compressed-tensors", "format": "nvfp4-pack-quantized", "transform_config": {}},
+            {"quant_method": "quark", "algo_config": [{"name": "rotation", "r1": True, "r4": False}]},
+        ):
+            self.assertEqual(self.refused({"quantization_config": config}), ())
+
+    def test_a_damaged_configuration_is_an_error(self):
+        for content in (b'{"quantization_config": {', b"[]", b'{"quantization_config": 4}'):
+            folder = saved(self.tensors, {"config.json": content})
+            self.assertRaisesRegex(tilebook.Error, "configuration in .*config.json", Checkpoint, folder)
+
+    def test_a_diffusion_model_needs_the_order_of_its_scales(self):
+        for folder in (
+            saved(self.tensors, {"config.json": {"_class_name": "FluxTransformer2DModel"}}),
+            saved(self.tensors, {"../model_index.json": {}}),
+            saved(self.tensors, {}, "diffusion_pytorch_model.safetensors"),
+            saved(self.tensors, {}, header={"quantization_config": "{}"}),
+        ):
+            self.assertRaisesRegex(tilebook.Error, "give scale_order", Checkpoint, folder)
+            self.assertEqual(read_linear(Checkpoint(folder, scale_order="rows"), self.NAMES[0]).n, N)
+        self.assertRaisesRegex(tilebook.Error, "not 'tiles'", Checkpoint, folder, scale_order="tiles")
+
+    def test_swizzled_scales(self):
+        for n, k, width in ((N, K, 16), (256, K, 16), (144, 128, 16), (144, 128, 8)):
+            tensors, _ = random_layer("modelopt", "w", n, k, False)
+            plain = tensors["w.weight_scale"].view(torch.uint8)
+            row, column = torch.arange(n)[:, None], torch.arange(k // 16)
+            tile = row // 128 * (width // 4) + column // 4
+            stored = torch.zeros(-(-n // 128) * 128, width, dtype=torch.uint8)
+            stored.view(-1)[512 * tile + row % 32 * 16 + row % 128 // 32 * 4 + column % 4] = plain
+            folder = saved(tensors | {"w.weight_scale": stored.view(torch.float8_e4m3fn)}, {})
+            read = read_linear(Checkpoint(folder, scale_order="swizzled"), "w")
+            self.assertTrue(torch.equal(read.tensors["b_scale"], plain), (n, k, width))
+        by_rows = Checkpoint(saved(tensors, {}), scale_order="swizzled")
+        self.assertRaisesRegex(tilebook.Error, "as swizzled scales of 144 rows", read_linear, by_rows, "w")
 
 
 class Refusals(unittest.TestCase):
