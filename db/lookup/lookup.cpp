@@ -6,6 +6,7 @@
 
 #include "db/format/key.hpp"
 #include "db/lookup/table_data.hpp"
+#include "variants/core/fork.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook {
@@ -106,7 +107,10 @@ std::vector<Shape> Table::shapes() const {
   return shapes;
 }
 
-Book Book::open(const std::string& path) { return Book(detail::read_snapshot(path)); }
+Book Book::open(const std::string& path) {
+  const ForkGuard guard;  // SQLite has locks of its own
+  return Book(detail::read_snapshot(path));
+}
 
 const std::string& Book::path() const noexcept { return snapshot_->path; }
 

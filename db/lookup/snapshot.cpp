@@ -20,7 +20,7 @@ class SnapshotReader {
         keys_(book.prepare(
             "SELECT op, device, cache, layout, calls, ifnull(d.dims, k.dims), backend, arch, "
             "ifnull(d.dynamic, "
-            "k.dynamic), shape, id, k.dims FROM keys k LEFT JOIN definitions d USING (op, device) "
+            "k.dynamic), shape, id, k.dims, definition FROM keys k LEFT JOIN definitions d USING (op, device) "
             "WHERE traits = '' AND inputs = '' ORDER BY backend = '', k.updated DESC, id")),
         lists_(
             book.prepare("SELECT family, params, origin, time_us, reproducible, provisional, stale, program, "
@@ -82,7 +82,7 @@ class SnapshotReader {
                                                    keys_.text(7),
                                                    {dims.begin(), dims.end()},
                                                    dynamic,
-                                                   keys_.integer(4)});
+                                                   keys_.integer(4), keys_.integer(12)});
   }
 
   // Flushed times from format 1 serve every number of calls, until their shape is swept with it.

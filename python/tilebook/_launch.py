@@ -76,9 +76,9 @@ class Launcher:
         )
         table = c_void_p(library().tilebook_launcher_table(self._handle.pointer))
         self.table = Table(self._handle, table)
-        fingerprint = c_char_p()
-        check(library().tilebook_table_fingerprint(table, byref(fingerprint)))
-        self.fingerprint = decode(fingerprint.value)  # launchers that share it compute the same
+        digest = c_char_p()
+        check(library().tilebook_table_digest(table, byref(digest)))
+        self.digest = decode(digest.value)  # launchers that share it compute the same
 
     def _on(self, shape: Sequence[int]) -> tuple[object, object, int]:
         return self._handle.pointer, sizes(shape), len(shape)

@@ -62,7 +62,7 @@ class Kernel:
         self._names: _Names | None = None
 
         # Graphs hold this name, so it depends on nothing that belongs to one process.
-        meaning = repr((self.launcher.fingerprint, options or Options()))
+        meaning = repr((self.launcher.digest, options or Options()))
         self.name = f"{op}/{self.table.layout}/{hashlib.sha256(meaning.encode()).hexdigest()[:24]}"
         known = _kernels.setdefault((self.name, self.device), [])
         known.append(weakref.ref(self, known.remove))

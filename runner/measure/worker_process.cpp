@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cfenv>
 #include <chrono>
 #include <cstring>
 #include <list>
@@ -48,7 +47,6 @@ class Service {
     WireReader in(request);
     const auto kind = in.read<Request>();
     vitals.allow(kSetupSeconds);
-    std::fesetenv(FE_DFL_ENV);  // merely loading a variant built with -ffast-math flushes subnormals to zero
     if (kind == Request::list) return to_wire(list_devices());
     if (kind == Request::open) return to_wire(open(in.read<std::string>()));
     if (kind == Request::prepare) {

@@ -315,8 +315,6 @@ TEST_F(Launch, ManyThreadsAreCleanUnderThreadSanitizer) {
 }
 
 TEST_F(Launch, MissedShapesAreTunedTheMostFrequentFirst) {
-  setenv("TILEBOOK_MISSES", "tilebook.db", 1);
-  EXPECT_THAT(error_of([] { open(); }), HasSubstr("not a file of missed shapes"));
   setenv("TILEBOOK_MISSES", "misses.tsv", 1);
   for (const Shape& shape : std::vector<Shape>{{3, kN}, {5, kN}, {2, kN}, {5, kN}, {5, 3}})
     open().table().best(shape);

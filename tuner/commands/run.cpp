@@ -33,6 +33,22 @@ std::vector<std::string> read_inputs(const Op& op, const Shape& shape, const fs:
   return tensors;
 }
 
+// A tensor that is both read and written has one file name, and a link may make two names one file.
+void refuse_to_overwrite(const Op& op, const fs::path& in, const fs::path& out) {
+  for (const Buffer& result : op.tensors) {
+    const fs::path target = out / (result.name + ".bin");
+    for (const Buffer& input : op.tensors) {
+      const fs::path source = in / (input.name + ".bin");
+      std::error_code absent;
+      if (result.is_result() && input.is_read() &&
+          fs::equivalent(fs::weakly_canonical(target), source, absent)) {
+        throw Error(fmt::format("writing {} would overwrite the input {}; give --out another folder",
+                                target.string(), source.string()));
+      }
+    }
+  }
+}
+
 Runnable build(Session& session, const Variant& variant, const Shape& shape) {
   const BuildPlan plan = session.plan(variant, shape);
   Built built = session.builder().build({&plan}).front();
@@ -79,6 +95,7 @@ int run(const Arguments& arguments) {
   const Shape shape = read_shape(arguments, op);
   const fs::path in = arguments.required("in");
   const fs::path out = arguments.required("out");
+  refuse_to_overwrite(op, in, out);
   Session session(*registry, op, arguments.text("device"), read_method(arguments));
   session.check(shape);
   std::vector<std::string> inputs = read_inputs(op, shape, in);

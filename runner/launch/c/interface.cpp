@@ -8,6 +8,8 @@
 #include <tilebook/launch.hpp>
 
 #include "db/lookup/table_data.hpp"
+#include "runner/launch/digest.hpp"
+#include "variants/core/fork.hpp"
 #include "variants/core/text.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): these are C's names
@@ -80,6 +82,7 @@ const T& item(const std::vector<T>& items, std::size_t index) {
 
 // Names of ops, devices and tensors are few, so one copy of each is kept for good.
 const char* kept(const std::string& name) {
+  const ForkGuard guard;
   static std::mutex mutex;
   static auto* const names = new std::set<std::string>;
   const std::scoped_lock lock(mutex);
@@ -142,6 +145,7 @@ const char* tilebook_last_error() { return last_error.data(); }
 
 tilebook_status tilebook_local_device(size_t index, tilebook_device* device) {
   return attempt([&] {
+    const ForkGuard guard;
     static const std::vector<LocalDevice> devices = local_devices();
     const LocalDevice& found = item(devices, index);
     fill(device, {0, found.id.c_str(), found.name.c_str(), found.arch.c_str()});
@@ -177,6 +181,10 @@ tilebook_status tilebook_table_describe(const tilebook_table* table, tilebook_ta
                 own.dims().size(), detail::TableData::of(own).section().dynamic});
     std::ranges::transform(own.dims(), info->dims, [](const std::string& name) { return name.c_str(); });
   });
+}
+
+tilebook_status tilebook_table_digest(const tilebook_table* table, const char** digest) {
+  return attempt([&] { *need(digest) = kept(detail::digest(need(table)->table)); });
 }
 
 tilebook_status tilebook_table_best(const tilebook_table* table, const int64_t* shape, size_t rank,

@@ -83,7 +83,8 @@ struct TableOptions {
 class Table {
  public:
   /// The winner of a tuned shape. For another, the short-listed variant that is valid for it and should be
-  /// fastest, or nothing if none is valid. Any thread may call it; it neither locks nor allocates.
+  /// fastest, or nothing if none is valid. Any thread may call it; it allocates nothing, and takes
+  /// no lock unless it has a new miss to write to TILEBOOK_MISSES.
   std::optional<Choice> best(std::span<const std::int64_t> shape) const noexcept;
   std::optional<Choice> best(std::initializer_list<std::int64_t> shape) const noexcept {
     return best(std::span(shape.begin(), shape.size()));

@@ -129,6 +129,9 @@ tilebook_status tilebook_table_open(const tilebook_book* book, const char* op, c
                                     const tilebook_options* options, tilebook_table** table);
 void tilebook_table_free(tilebook_table* table);
 tilebook_status tilebook_table_describe(const tilebook_table* table, tilebook_table_info* info);
+
+/* A hash that is the same in every process. Tables that share it compute the same from the same tensors. */
+tilebook_status tilebook_table_digest(const tilebook_table* table, const char** digest);
 tilebook_status tilebook_table_best(const tilebook_table* table, const int64_t* shape, size_t rank,
                                     tilebook_choice* choice);
 tilebook_status tilebook_choice_param(const tilebook_choice* choice, const char* axis, int64_t* value);

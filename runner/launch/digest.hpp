@@ -6,6 +6,6 @@
 namespace tilebook::detail {
 
 /// A hash that is the same in every process. Tables that share it compute the same from the same tensors.
-std::string fingerprint(const Table& table);
+std::string digest(const Table& table);
 
 }  // namespace tilebook::detail
