@@ -80,26 +80,24 @@ void Builder::add_unit(BuildPlan& plan, Step::Kind steps, const Sources& sources
   job.epilogue = epilogue.text;
   job.entries = epilogue.entries;
 
-  std::vector<std::filesystem::path> include = sources.include;
-  include.push_back(headers_);
-  job.include.assign(include.begin(), include.end());
-  for (const std::string& flag : job.flags) {
-    if (flag.starts_with("-I")) include.emplace_back(flag.substr(2));
-  }
-  const auto tree_of = [&](const std::filesystem::path& file) -> const SourceTree& {
-    const std::string name =
-        to_wire(file.string(), std::vector<std::string>(include.begin(), include.end()), sources.axes);
-    if (!trees_.contains(name)) trees_.emplace(name, read_source_tree(file, include, sources.axes));
-    return trees_.at(name);
-  };
-  const SourceTree& tree = tree_of(sources.file);
-  job.files = tree.files;
-  job.intrinsics = tree.intrinsics;
+  job.include.assign(sources.include.begin(), sources.include.end());
+  job.include.push_back(headers_);
+  job.flags = flag_words(sources.flags);
+  const Dependencies& dependencies = dependencies_.find(job, sources.axes);
+  const SourceTree& tree = dependencies.tree;
+  job.files = dependencies.files;
+  job.intrinsics = dependencies.intrinsics;
 
+  // The headers' contents count in place of their paths, so that a moved folder is not stale.
+  std::vector<std::string> flags;
+  std::string kinds;
+  for (const Flag& flag : sources.flags) {
+    if (!flag.has_path()) flags.insert(flags.end(), flag.words.begin(), flag.words.end());
+    kinds += to_wire(flag.kind);
+  }
   const std::string& version = pool_.version(job.compiler);
-  const std::string hash =
-      hash_of({version, job.arch, job.prelude, tree.hash, job.epilogue,
-               tree_of(headers_ / "tilebook/host_entry.hpp").hash, to_wire(job.flags, job.libraries)});
+  const std::string hash = hash_of({version, job.arch, job.prelude, dependencies.hash, job.epilogue, kinds,
+                                    to_wire(flags, job.libraries)});
   // -march=native means something else on each kind of CPU, and several may share a cache.
   static const std::string cpu = cpu_property("model name") + cpu_property("flags");
   plan.units.push_back({steps, std::move(job), target.backend == "cpu" ? hash_of({hash, cpu}) : hash, &tree});
@@ -108,7 +106,7 @@ void Builder::add_unit(BuildPlan& plan, Step::Kind steps, const Sources& sources
   plan.own_hash = hash_of({plan.own_hash, tree.own_hash});
   const CompileJob& added = plan.units.back().job;
   plan.code_hash = hash_of({plan.code_hash.empty() ? plan.recipe.format() : plan.code_hash, tree.code_hash,
-                            added.prelude, to_wire(added.flags)})
+                            added.prelude, to_wire(flags)})
                        .substr(0, 16);
   plan.compiler += (plan.compiler.empty() ? "" : "; ") + version;
 }
@@ -131,13 +129,17 @@ BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView 
   }
   Sources sources{family.source, family.include, family.constants};
   for (const Axis& axis : family.axes) sources.axes.push_back(axis.name);
+  sources.flags = parse_flags(job.flags, family.compiler == "nvcc");
   if (target.backend == "cpu") job.libraries = family.libraries;
   add_unit(plan, Step::Kind::kernel, sources, job, target);
 
-  // A GPU compiler's options mean nothing to the host's.
-  if (target.backend != "cpu")
-    std::erase_if(job.flags,
-                  [](const std::string& flag) { return !flag.starts_with("-D") && !flag.starts_with("-I"); });
+  // Of a GPU compiler's options, the host's gets the macros and folders. A header that is forced on kernels
+  // may hold device code.
+  if (target.backend != "cpu") {
+    std::erase_if(sources.flags, [&](const Flag& flag) {
+      return flag.kind == Flag::Kind::other || (flag.has_path() && !flag.is_folder() && !plan.units.empty());
+    });
+  }
   job.libraries = family.libraries;
   sources.file = family.host_source;
   add_unit(plan, Step::Kind::host, sources, job, target);
@@ -218,8 +220,16 @@ bool Builder::is_cached(const BuildPlan& plan) {
 StoredProgram to_stored(const BuildPlan& plan, const ProgramImage& image) {
   if (plan.units.empty()) return {image};
   const BuildPlan::Unit& unit = plan.units.front();
+  // The flattened source holds the headers that the options lead to, but for a toolkit's or a large
+  // library's.
+  std::vector<Flag> flags = parse_flags(unit.job.flags);
+  std::erase_if(flags, [](const Flag& flag) {
+    return flag.kind == Flag::Kind::include || (flag.is_folder() && !is_system_folder(flag.value));
+  });
+  for (const std::string& folder : unit.tree->needed_folders)
+    flags.push_back({.words = {"-isystem", folder}});
   return {image, unit.tree->flattened, unit.job.prelude.substr(unit.job.prelude.find('\n') + 1),
-          join(unit.job.flags, "\n")};
+          join(flag_words(flags), "\n")};
 }
 
 }  // namespace tilebook

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "db/records.hpp"
-#include "runner/compile/compile_pool.hpp"
+#include "runner/compile/dependencies.hpp"
 #include "variants/family.hpp"
 
 namespace tilebook {
@@ -64,6 +64,7 @@ class Builder {
     std::filesystem::path file;
     std::vector<std::filesystem::path> include;
     std::vector<std::string> axes;
+    std::vector<Flag> flags;
   };
 
   std::future<Built> start(const BuildPlan& plan);
@@ -75,7 +76,7 @@ class Builder {
                       const std::function<void(Built)>& done, bool later);
 
   std::filesystem::path headers_;
-  std::map<std::string, SourceTree> trees_;
+  DependencyFinder dependencies_;
   std::map<std::string, std::string> hip_compilers_;  // by architecture
   CompilePool pool_;                                  // last, so that its threads end first
 };

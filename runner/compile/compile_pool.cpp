@@ -12,6 +12,26 @@ namespace {
 
 constexpr double kCompileSeconds = 900;
 
+enum class Request { version, trace, compile };
+
+std::string ask_once(Request request, const CompileJob& job) {
+  try {
+    return Child("compile").ask(to_wire(request, job));
+  } catch (const ChildDied& death) {
+    throw Error("the compiler " + job.compiler + " " + death.what());
+  }
+}
+
+// Otherwise the binary would be kept under the key of other files than it was made from.
+void require_unchanged(const std::vector<SourceTree::File>& files) {
+  std::error_code missing;
+  for (const SourceTree::File& file : files) {
+    if ((std::filesystem::is_regular_file(file.path, missing) ? hash_of({read_file(file.path)}) : "") !=
+        file.hash)
+      throw Error(file.path + " changed while it was in use; run the command again");
+  }
+}
+
 }  // namespace
 
 CompilePool::CompilePool(int processes) {
@@ -37,13 +57,8 @@ void CompilePool::submit(const std::string& key, const CompileJob& job, Done don
 }
 
 const std::string& CompilePool::version(const std::string& compiler) {
-  if (!versions_.contains(compiler)) {
-    try {
-      versions_.emplace(compiler, Child("compile").ask(to_wire(CompileJob{.compiler = compiler})));
-    } catch (const ChildDied& death) {
-      throw Error("the compiler " + compiler + " " + death.what());
-    }
-  }
+  if (!versions_.contains(compiler))
+    versions_.emplace(compiler, ask_once(Request::version, {.compiler = compiler}));
   return versions_.at(compiler);
 }
 
@@ -55,12 +70,13 @@ Binary CompilePool::compile(const std::string& key, const CompileJob& job, std::
   for (int attempt = 0; attempt == 0 || (attempt == 1 && binary.transient); ++attempt) {
     if (!child) child = std::make_unique<Child>("compile", &stopping_);
     try {
-      binary = from_wire<Binary>(child->ask(to_wire(job)));
+      binary = from_wire<Binary>(child->ask(to_wire(Request::compile, job)));
     } catch (const ChildDied& death) {
       child.reset();
       binary = {.transient = !death.timed_out, .log = std::string("error: the compiler ") + death.what()};
     }
   }
+  if (job.files) require_unchanged(*job.files);
   // Failures are not kept: what they lacked may be outside the key, such as a library.
   if (binary.ok) store_cached(key, binary);
   return binary;
@@ -95,19 +111,21 @@ void CompilePool::serve() {
   }
 }
 
+HeaderTrace trace_headers(const CompileJob& job) {
+  return from_wire<HeaderTrace>(ask_once(Request::trace, job));
+}
+
 void serve_compiles() {
   // The worker that feeds the GPU comes first.
   setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + 5);
-  serve_parent([](std::string_view request, Vitals& vitals) {
-    const auto job = from_wire<CompileJob>(request);
+  serve_parent([](std::string_view message, Vitals& vitals) {
+    WireReader reader(message);
+    const auto request = reader.read<Request>();
+    const auto job = reader.read<CompileJob>();
     vitals.allow(kCompileSeconds);
-    if (job.source.empty()) return find_compiler(job.compiler).version();
-    const Binary binary = find_compiler(job.compiler).compile(job);
-    for (const SourceTree::File& file : job.files) {
-      if (hash_of({read_file(file.path)}) != file.hash)
-        throw Error(file.path + " changed while it was in use; run the command again");
-    }
-    return to_wire(binary);
+    const Compiler compiler = find_compiler(job.compiler);
+    if (request == Request::version) return compiler.version();
+    return request == Request::trace ? to_wire(compiler.trace(job)) : to_wire(compiler.compile(job));
   });
 }
 

@@ -57,6 +57,9 @@ class CompilePool {
   std::vector<std::thread> threads_;
 };
 
+/// Asks the job's compiler, in a helper process.
+HeaderTrace trace_headers(const CompileJob& job);
+
 /// The helper process's side.
 [[noreturn]] void serve_compiles();
 

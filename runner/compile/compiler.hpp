@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -18,11 +19,16 @@ struct CompileJob {
   std::vector<std::string> include;
   std::vector<std::string> flags;
   std::vector<std::string> libraries;
-  std::vector<std::string> entries;     // kernels as C++ names them, or symbols that the epilogue defines
-  std::vector<SourceTree::File> files;  // as they were when the job was made
-  bool intrinsics = false;
+  std::vector<std::string> entries;  // kernels as C++ names them, or symbols that the epilogue defines
+  std::string intrinsics;  // a hash of <immintrin.h> with its headers, if a precompiled copy may be used
 
-  std::string text() const { return prelude + "#include \"" + source + "\"\n" + epilogue; }
+  /// As they were when the job was made; one with no hash did not exist. The helper process does not get
+  /// them.
+  std::shared_ptr<const std::vector<SourceTree::File>> files;
+
+  std::string text() const {
+    return prelude + (source.empty() ? "" : "#include \"" + source + "\"\n") + epilogue;
+  }
 };
 
 struct Binary {
@@ -34,9 +40,17 @@ struct Binary {
   std::string needs;                 // CPU features
 };
 
-TILEBOOK_WIRE(SourceTree::File, it.path, it.hash)
+/// Where a compiler looks for headers, and those that it read for a job.
+struct HeaderTrace {
+  std::vector<std::string> folders;
+  std::vector<Inclusion> inclusions;
+  std::vector<std::string> stand_in_names, stand_in_texts;  // headers that it is given as text
+};
+
+TILEBOOK_WIRE(Inclusion, it.from, it.line, it.file)
+TILEBOOK_WIRE(HeaderTrace, it.folders, it.inclusions, it.stand_in_names, it.stand_in_texts)
 TILEBOOK_WIRE(CompileJob, it.compiler, it.arch, it.prelude, it.source, it.epilogue, it.include, it.flags,
-              it.libraries, it.entries, it.files, it.intrinsics)
+              it.libraries, it.entries, it.intrinsics)
 TILEBOOK_WIRE(Binary, it.ok, it.transient, it.log, it.bytes, it.symbols, it.needs)
 
 /// Turns source into a binary, with no device. It runs in a helper process, and throws if its tools are
@@ -44,6 +58,7 @@ TILEBOOK_WIRE(Binary, it.ok, it.transient, it.log, it.bytes, it.symbols, it.need
 struct Compiler {
   std::string (*version)();
   Binary (*compile)(const CompileJob& job);
+  HeaderTrace (*trace)(const CompileJob& job);  // with no source, it tells what every job gets
 };
 
 /// "host", "nvrtc", "nvcc", "hiprtc", "hipcc", "clang" (for HIP) or "model".
@@ -56,6 +71,9 @@ Compiler hiprtc_compiler();
 Compiler hipcc_compiler();
 Compiler clang_compiler();
 Compiler model_compiler();
+
+/// $TILEBOOK_CXX, $CXX or c++.
+std::string host_program();
 
 /// $TILEBOOK_CLANG, or else the newest clang++ on the PATH.
 const std::string& find_clang();

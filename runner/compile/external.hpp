@@ -20,4 +20,8 @@ std::string dialect_hash(std::span<const char* const> flags, const std::filesyst
 Binary compile_with(std::vector<std::string> command, const CompileJob& job, const std::string& extension,
                     const std::vector<std::string>& after = {});
 
+/// Runs `command` in the same way, but only its preprocessor. It must have -v, so that it lists its folders.
+HeaderTrace trace_with(std::vector<std::string> command, const CompileJob& job, const std::string& extension,
+                       const std::vector<std::string>& after = {});
+
 }  // namespace tilebook

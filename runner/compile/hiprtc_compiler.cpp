@@ -53,18 +53,29 @@ using ::intptr_t, ::uintptr_t, ::size_t;
 }
 )";
 
-Binary compile(const CompileJob& job) {
+StandInHeaders stand_ins() {
   StandInHeaders headers;
   headers.add("hip/hip_runtime.h hip/hip_fp16.h hip/hip_bf16.h hip/hip_bfloat16.h", "");  // all built in
   headers.add("cstdint stdint.h", kIntegers);
+  return headers;
+}
+
+HeaderTrace trace(const CompileJob& job) {
+  return trace_on_host(job,
+                       {"__HIP__", "__HIPCC__", "__HIPCC_RTC__", "__HIP_DEVICE_COMPILE__",
+                        "__HIP_PLATFORM_AMD__", "__AMDGCN__", "__AMDGPU__", "__" + job.arch + "__"},
+                       stand_ins(), {rocm_folder() / "include", "/usr/local/include", "/usr/include"});
+}
+
+Binary compile(const CompileJob& job) {
   std::vector<std::string> options = {"--offload-arch=" + job.arch, "-std=c++20", "-O3"};
   options.insert(options.end(), job.flags.begin(), job.flags.end());
-  return compile_through(hiprtc(), job, options, headers);
+  return compile_through(hiprtc(), job, options, stand_ins());
 }
 
 }  // namespace
 
-Compiler hiprtc_compiler() { return {version, compile}; }
+Compiler hiprtc_compiler() { return {version, compile, trace}; }
 
 }  // namespace tilebook
 #else

@@ -18,17 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string program() {
-  for (const char* variable : {"TILEBOOK_CXX", "CXX"}) {
-    const char* name = std::getenv(variable);
-    if (name != nullptr && *name != 0 && std::string_view(name).find(' ') == std::string_view::npos)
-      return name;
-  }
-  return "c++";
-}
-
 std::string version() {
-  static const std::string text = program_version(program());
+  static const std::string text = program_version(host_program());
   return text;
 }
 
@@ -36,9 +27,9 @@ bool is_gcc() { return version().find("clang") == std::string::npos; }
 
 // <immintrin.h> is two thirds of a small kernel's compile time. GCC reads the plain header instead if the
 // precompiled one is missing or was made with other options.
-std::vector<std::string> precompiled_intrinsics(std::vector<std::string> command) {
+std::vector<std::string> precompiled_intrinsics(std::vector<std::string> command, const std::string& hash) {
   const fs::path folder =
-      cache_folder() / "precompiled" / hash_of({version(), join(command, "\n"), cpu_property("flags")});
+      cache_folder() / "precompiled" / hash_of({version(), join(command, "\n"), hash, cpu_property("flags")});
   const fs::path header = folder / "intrinsics.h";
   const fs::path image = folder / "intrinsics.h.gch";
   std::error_code error;
@@ -66,20 +57,37 @@ std::string needs_of(const std::string& bytes) {
   return at == std::string::npos ? "" : std::string(trim(bytes.c_str() + at + kMark.size()));
 }
 
-Binary compile(const CompileJob& job) {
-  std::vector<std::string> command = {program(), "-std=c++20", "-O3",
-                                      "-fPIC",   "-pipe",      "-fvisibility=hidden"};
+std::vector<std::string> command_for(const CompileJob& job) {
+  std::vector<std::string> command = {host_program(), "-std=c++20", "-O3",
+                                      "-fPIC",        "-pipe",      "-fvisibility=hidden"};
   if (is_gcc()) command.emplace_back("-fno-gnu-unique");  // such symbols would be shared between variants
   if (std::ranges::none_of(job.flags, [](const std::string& flag) { return flag.starts_with("-march="); }) &&
       job.arch != "any") {
     command.emplace_back("-march=native");
   }
   command.insert(command.end(), job.flags.begin(), job.flags.end());
+  return command;
+}
 
-  std::vector<std::string> after = {"-shared", "-Wl,--as-needed"};
+// Not -isystem: a distribution's CUDA is in /usr/include, which must keep its place in the search.
+std::vector<std::string> toolkit_headers(const CompileJob& job) {
+  std::vector<std::string> flags;
+  if (job.arch != "any") return flags;
+  for (const std::string& folder : cuda_include_folders()) flags.push_back("-I" + folder);
+  return flags;
+}
+
+HeaderTrace trace(const CompileJob& job) {
+  std::vector<std::string> command = command_for(job);
+  command.emplace_back("-v");
+  return trace_with(command, job, ".cpp", toolkit_headers(job));
+}
+
+Binary compile(const CompileJob& job) {
+  const std::vector<std::string> command = command_for(job);
+  std::vector<std::string> after = toolkit_headers(job);
+  after.insert(after.end(), {"-shared", "-Wl,--as-needed"});
   if (job.arch == "any") {
-    // Not -isystem: a distribution's CUDA is in /usr/include, which must keep its place in the search.
-    for (const std::string& folder : cuda_include_folders()) after.push_back("-I" + folder);
     for (const std::string& folder : cuda_library_folders()) {
       after.insert(after.end(), {"-L" + folder, "-L" + folder + "/stubs", "-Xlinker", "-rpath=" + folder});
     }
@@ -87,8 +95,9 @@ Binary compile(const CompileJob& job) {
   for (const std::string& library : job.libraries) after.push_back("-l" + library);
 
   Binary binary;
-  const std::vector<std::string> header =
-      job.intrinsics && is_gcc() ? precompiled_intrinsics(command) : std::vector<std::string>();
+  const std::vector<std::string> header = !job.intrinsics.empty() && is_gcc()
+                                              ? precompiled_intrinsics(command, job.intrinsics)
+                                              : std::vector<std::string>();
   if (!header.empty()) {
     std::vector<std::string> with_header = command;
     with_header.insert(with_header.end(), header.begin(), header.end());
@@ -106,6 +115,15 @@ Binary compile(const CompileJob& job) {
 
 }  // namespace
 
-Compiler host_compiler() { return {version, compile}; }
+std::string host_program() {
+  for (const char* variable : {"TILEBOOK_CXX", "CXX"}) {
+    const char* name = std::getenv(variable);
+    if (name != nullptr && *name != 0 && std::string_view(name).find(' ') == std::string_view::npos)
+      return name;
+  }
+  return "c++";
+}
+
+Compiler host_compiler() { return {version, compile, trace}; }
 
 }  // namespace tilebook

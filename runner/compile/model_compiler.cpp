@@ -85,7 +85,7 @@ std::string version() {
                      dialect_hash(kHipFlags, hip_headers()));
 }
 
-Binary compile(const CompileJob& job) {
+std::vector<std::string> command_for(const CompileJob& job) {
   const Target target = target_for_arch(job.arch);
   std::vector<std::string> command = {find_clang(), "-I" + headers().string(), "-include",
                                       "tilebook/model/" + target.backend + ".hpp"};
@@ -96,15 +96,21 @@ Binary compile(const CompileJob& job) {
     command.insert(command.end(), std::begin(kHipFlags), std::end(kHipFlags));
     command.insert(command.end(), {"-I" + hip_headers().string(), fmt::format("-D__{}__", target.arch)});
   }
-  for (const std::string& flag : job.flags) {
-    if (flag.starts_with("-D") || flag.starts_with("-U") || flag.starts_with("-I")) command.push_back(flag);
+  for (const Flag& flag : parse_flags(job.flags)) {
+    if (flag.kind != Flag::Kind::other) command.insert(command.end(), flag.words.begin(), flag.words.end());
   }
+  return command;
+}
+
+HeaderTrace trace(const CompileJob& job) { return trace_with(command_for(job), job, ".cpp", {"-v"}); }
+
+Binary compile(const CompileJob& job) {
   CompileJob wrapped = job;
   for (std::size_t i = 0; i < job.entries.size(); ++i) {
     wrapped.entries[i] = fmt::format("tb_entry_{}", i);
     wrapped.epilogue += fmt::format("TB_MODEL_ENTRY({}, {})\n", wrapped.entries[i], job.entries[i]);
   }
-  return compile_with(command, wrapped, ".cpp");
+  return compile_with(command_for(job), wrapped, ".cpp");
 }
 
 }  // namespace
@@ -114,6 +120,6 @@ const std::string& find_clang() {
   return program;
 }
 
-Compiler model_compiler() { return {version, compile}; }
+Compiler model_compiler() { return {version, compile, trace}; }
 
 }  // namespace tilebook

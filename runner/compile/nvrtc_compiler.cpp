@@ -3,6 +3,8 @@
 #ifdef TILEBOOK_WITH_CUDA
 #include <nvrtc.h>
 
+#include <algorithm>
+
 #include "runner/compile/nvrtc_dialect.hpp"
 #include "runner/launch/library.hpp"
 
@@ -60,9 +62,38 @@ std::string version() {
                      std::filesystem::file_size(nvrtc().file));
 }
 
+HeaderTrace trace(const CompileJob& job) {
+  std::vector<std::string> macros;
+  if (!job.source.empty()) {
+    const std::string number = job.arch.substr(3, job.arch.find_first_of("af") - 3);
+    macros = {"__CUDACC__",
+              "__CUDACC_RTC__",
+              "__NVCC__",
+              "__LP64__",
+              "__CUDA_ARCH__=" + number + "0",
+              "__CUDA_ARCH_LIST__=" + number + "0",
+              fmt::format("__CUDACC_VER_MAJOR__={}", nvrtc().major),
+              fmt::format("__CUDACC_VER_MINOR__={}", nvrtc().minor)};
+    if (job.arch.ends_with('a')) macros.push_back("__CUDA_ARCH_FEAT_SM" + number + "_ALL");
+  }
+  return trace_on_host(job, macros, nvrtc_headers(), cuda_include_folders());
+}
+
 Binary compile(const CompileJob& given) {
   CompileJob job = given;
-  std::vector<std::string> options = nvrtc_options(job.flags);
+  // NVRTC has one kind of folder, so those that a compiler searches late go after the family's.
+  std::vector<Flag> flags = parse_flags(job.flags);
+  std::ranges::stable_sort(flags, {},
+                           [](const Flag& flag) { return flag.is_folder() ? flag.kind : Flag::Kind::other; });
+  for (Flag& flag : flags) {
+    if (flag.kind == Flag::Kind::include) flag.words = {"--pre-include=" + flag.value};
+    if (flag.is_folder()) flag.words = {"-I" + flag.value};
+    if (flag.kind > Flag::Kind::folder) {
+      job.include.push_back(flag.value);
+      flag.words.clear();
+    }
+  }
+  std::vector<std::string> options = nvrtc_options(flag_words(flags));
   options.push_back("-arch=" + job.arch);
   // For a cache of its own, each process would start the driver, and hold up the worker that is timing.
   if (std::pair(nvrtc().major, nvrtc().minor) >= std::pair(12, 9)) options.emplace_back("--no-cache");
@@ -74,7 +105,7 @@ Binary compile(const CompileJob& given) {
 
 }  // namespace
 
-Compiler nvrtc_compiler() { return {version, compile}; }
+Compiler nvrtc_compiler() { return {version, compile, trace}; }
 
 }  // namespace tilebook
 #else

@@ -46,12 +46,17 @@ std::string symbol_of_entry(const std::vector<std::string>& symbols, std::size_t
   return unmangled;
 }
 
-Binary compile_kernels(std::vector<std::string> command, CompileJob job, const std::string& extension) {
+std::vector<std::string> with_flags(std::vector<std::string> command, const CompileJob& job) {
   const auto is_standard = [](const std::string& flag) {
     return flag.starts_with("-std") || flag.starts_with("--std");
   };
   if (std::ranges::none_of(job.flags, is_standard)) command.emplace_back("-std=c++20");
   command.insert(command.end(), job.flags.begin(), job.flags.end());
+  return command;
+}
+
+Binary compile_kernels(const std::vector<std::string>& command, CompileJob job,
+                       const std::string& extension) {
   job.epilogue += "template <int INDEX, auto KERNEL> __global__ void tb_marker() {}\n";
   for (std::size_t i = 0; i < job.entries.size(); ++i) {
     job.epilogue += fmt::format(
@@ -77,10 +82,20 @@ std::string hipcc() {
   return std::filesystem::exists(beside) ? beside.string() : "hipcc";
 }
 
-Binary hipcc_compile(const CompileJob& job) {
-  return compile_kernels({hipcc(), "-c", "-O3", "--offload-arch=" + job.arch, "--cuda-device-only",
-                          "--no-gpu-bundle-output", "-include", "hip/hip_runtime.h"},
-                         job, ".hip");
+std::vector<std::string> nvcc_command(const CompileJob& job) {
+  return with_flags({nvcc(), "-arch=" + job.arch, "--expt-relaxed-constexpr"}, job);
+}
+
+Binary nvcc_compile(const CompileJob& job) {
+  std::vector<std::string> command = nvcc_command(job);
+  command.emplace_back("-cubin");
+  return compile_kernels(command, job, ".cu");
+}
+
+std::vector<std::string> hipcc_command(const CompileJob& job) {
+  return with_flags({hipcc(), "-c", "-O3", "--offload-arch=" + job.arch, "--cuda-device-only",
+                     "--no-gpu-bundle-output", "-include", "hip/hip_runtime.h"},
+                    job);
 }
 
 // Code objects of version 5 load on more releases of ROCm than those of clang's default.
@@ -102,12 +117,16 @@ std::string clang_version() {
   return fmt::format("{}, HIP {}", program_version(find_clang()), dialect_hash(kClangFlags, hip_headers()));
 }
 
-Binary clang_compile(const CompileJob& job) {
+std::vector<std::string> clang_command(const CompileJob& job) {
   std::vector<std::string> command = {find_clang(), "--offload-arch=" + job.arch,
                                       "-I" + hip_headers().string()};
   command.insert(command.end(), std::begin(kClangFlags), std::end(kClangFlags));
   if (std::ranges::count(job.flags, "-mwavefrontsize64") != 0) command.emplace_back("-DTILEBOOK_WAVE64");
-  Binary binary = compile_kernels(command, job, ".hip");
+  return with_flags(command, job);
+}
+
+Binary clang_compile(const CompileJob& job) {
+  Binary binary = compile_kernels(clang_command(job), job, ".hip");
   if (binary.log.find("unsupported HIP gpu architecture") != std::string::npos)
     throw Error(fmt::format("{} cannot compile for {}; install a newer clang, or name one in TILEBOOK_CLANG",
                             find_clang(), job.arch));
@@ -119,18 +138,20 @@ Binary clang_compile(const CompileJob& job) {
 
 }  // namespace
 
-Compiler clang_compiler() { return {clang_version, clang_compile}; }
+Compiler clang_compiler() {
+  return {clang_version, clang_compile,
+          [](const CompileJob& job) { return trace_with(clang_command(job), job, ".hip", {"-v"}); }};
+}
 
 Compiler hipcc_compiler() {
-  return {[] { return program_version(hipcc()); }, hipcc_compile};
+  return {[] { return program_version(hipcc()); },
+          [](const CompileJob& job) { return compile_kernels(hipcc_command(job), job, ".hip"); },
+          [](const CompileJob& job) { return trace_with(hipcc_command(job), job, ".hip", {"-v"}); }};
 }
 
 Compiler nvcc_compiler() {
-  return {[] { return program_version(nvcc()); },
-          [](const CompileJob& job) {
-            return compile_kernels({nvcc(), "-cubin", "-arch=" + job.arch, "--expt-relaxed-constexpr"}, job,
-                                   ".cu");
-          }};
+  return {[] { return program_version(nvcc()); }, nvcc_compile,
+          [](const CompileJob& job) { return trace_with(nvcc_command(job), job, ".cu", {"-Xcompiler=-v"}); }};
 }
 
 }  // namespace tilebook

@@ -8,8 +8,10 @@
 #include <memory>
 #include <set>
 
-#include "runner/compile/compiler.hpp"
+#include "runner/compile/cache.hpp"
+#include "runner/compile/external.hpp"
 #include "variants/core/text.hpp"
+#include "variants/files.hpp"
 
 // Calls X(member, function) for each. The two libraries have different words for the binary.
 // clang-format off
@@ -43,6 +45,30 @@ class StandInHeaders {
  private:
   std::vector<std::string> names_, texts_;
 };
+
+/// Neither library lists the files that it reads, so the host's preprocessor stands in, with the library's
+/// `macros` (NAME=VALUE) in place of its own, and the same headers. `folders` are those that every job gets.
+inline HeaderTrace trace_on_host(const CompileJob& job, const std::vector<std::string>& macros,
+                                 const StandInHeaders& headers, const std::vector<std::string>& folders) {
+  HeaderTrace trace{folders, {}, headers.names(), headers.texts()};
+  if (job.source.empty()) return trace;
+  const ScratchFolder scratch;
+  for (std::size_t i = 0; i < headers.names().size(); ++i) {
+    const std::filesystem::path file = scratch.path() / headers.names()[i];
+    std::filesystem::create_directories(file.parent_path());
+    write_file(file, headers.texts()[i]);
+  }
+  std::vector<std::string> command = {host_program(), "-std=c++20", "-undef", "-I" + scratch.path().string()};
+  for (const std::string& macro : macros) command.push_back("-D" + macro);
+  for (const Flag& flag : parse_flags(job.flags)) {
+    if (flag.kind != Flag::Kind::other || flag.words[0].starts_with("-std=c++"))
+      command.insert(command.end(), flag.words.begin(), flag.words.end());
+  }
+  std::vector<std::string> after;
+  for (const std::string& folder : folders) after.insert(after.end(), {"-isystem", folder});
+  trace.inclusions = trace_with(command, job, ".cpp", after).inclusions;
+  return trace;
+}
 
 /// The library that a function was loaded from.
 template <class Function>

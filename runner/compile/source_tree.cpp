@@ -3,16 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cctype>
+#include <cstdlib>
 #include <map>
-#include <optional>
 #include <set>
 #include <tilebook/error.hpp>
 #include <utility>
 
 #include "variants/core/text.hpp"
-#include "variants/files.hpp"
 #include "variants/hash.hpp"
 #include "variants/registry.hpp"
 
@@ -20,36 +18,11 @@ namespace tilebook {
 namespace {
 
 namespace fs = std::filesystem;
-constexpr std::uintmax_t kLargestSource = 64 << 20;
 
-// Blanks out comments, keeping every other character in its place.
-std::string without_comments(std::string text) {
-  for (std::size_t at = 0; at + 1 < text.size(); ++at) {
-    if (text[at] == '"') {
-      ++at;
-      while (at < text.size() && text[at] != '"' && text[at] != '\n') at += text[at] == '\\' ? 2 : 1;
-    } else if (text[at] == '/' && (text[at + 1] == '/' || text[at + 1] == '*')) {
-      const std::size_t close = text[at + 1] == '/' ? text.find('\n', at) : text.find("*/", at + 2);
-      const std::size_t end = close == std::string::npos ? text.size() : close + (text[close] == '*' ? 2 : 0);
-      std::replace_if(&text[at], &text[end], [](char c) { return c != '\n'; }, ' ');
-      at = end - 1;
-    }
-  }
-  return text;
-}
+// A folder that gives a source more than this is a library, which a book should not hold a copy of.
+constexpr std::size_t kLargestFlattenedFolder = 4 << 20;
 
-std::vector<std::string> words_of(std::string_view text) {
-  std::string spaced(text);
-  std::ranges::replace_if(spaced, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, ' ');
-  std::vector<std::string> words;
-  for (const std::string_view word : split(spaced, ' ')) {
-    if (!word.empty()) words.emplace_back(word);
-  }
-  return words;
-}
-
-std::string bare_code(const std::string& text) {
-  const std::string code = without_comments(text);
+std::string bare_code(const std::string& code) {
   std::string bare;
   for (const std::string_view line : split(code, '\n')) {
     if (trim(line).starts_with("#include")) continue;
@@ -59,150 +32,327 @@ std::string bare_code(const std::string& text) {
   return bare;
 }
 
-class Scanner {
+struct Header {
+  const SourceFile* file = nullptr;
+  const Flag* folder = nullptr;  // through which it, or the file beside it that includes it, was found
+};
+
+// Finds headers as a compiler does.
+class Finder {
  public:
-  Scanner(const std::vector<fs::path>& include, const std::vector<std::string>& axes) : include_(include) {
+  Finder(const HeaderSearch& search, SourceFiles& files) : search_(search), files_(files) {
+    if (!search.inclusions) return;
+    for (const Inclusion& each : *search.inclusions) {
+      const SourceFile* file = files.find(".", each.file);
+      if (file != nullptr) included_[{files.find(".", each.from), each.line}].insert(file);
+    }
+  }
+
+  // `name` has its marks. With `next`, the search starts after the folder of `from`.
+  Header find(std::string_view name, const Header& from, bool next = false) const {
+    const bool quoted = name.starts_with('"');
+    name = name.substr(1, name.size() - 2);
+    if ((quoted && !next) || name.starts_with('/')) {
+      const SourceFile* beside = files_.find(from.file != nullptr ? from.file->folder : ".", name);
+      if (beside != nullptr) return {beside, from.folder};
+    }
+    for (const Flag& flag : search_.flags) {
+      if (!flag.is_folder() || (flag.kind == Flag::Kind::quote_folder && !quoted)) continue;
+      if (next && from.folder != nullptr && &flag <= from.folder) continue;
+      if (const SourceFile* file = files_.find(flag.value, name)) return {file, &flag};
+    }
+    return {};
+  }
+
+  // What an #include brings in, with no file for a header of the system's. One that a macro names may bring
+  // in none, or another each time that it is passed.
+  std::vector<Header> follow(const Directive& include, const Header& from) const {
+    if (const std::string_view name = header_name(include.rest); !name.empty())
+      return {find(name, from, include.name == "include_next")};
+    std::vector<Header> headers;
+    const auto known = included_.find({from.file, include.last_line});
+    if (known == included_.end()) return headers;
+    for (const SourceFile* file : known->second) {
+      const auto folder = std::ranges::find_if(search_.flags, [&](const Flag& flag) {
+        return flag.is_folder() && file->path.starts_with((fs::weakly_canonical(flag.value) / "").string());
+      });
+      const bool system = folder == search_.flags.end() && is_below_system_folder(file->folder);
+      headers.push_back({system ? nullptr : file, folder == search_.flags.end() ? from.folder : &*folder});
+    }
+    std::ranges::sort(headers, {}, [](const Header& each) { return each.file ? each.file->hash : ""; });
+    return headers;
+  }
+
+ private:
+  static bool is_below_system_folder(const fs::path& folder) {
+    return is_system_folder(folder) ||
+           (folder.has_relative_path() && is_below_system_folder(folder.parent_path()));
+  }
+
+  const HeaderSearch& search_;
+  SourceFiles& files_;
+  std::map<std::pair<const SourceFile*, int>, std::set<const SourceFile*>> included_;
+};
+
+// Lists and hashes the files.
+class Survey {
+ public:
+  Survey(const Finder& finder, SourceTree& tree) : finder_(finder), tree_(tree) {}
+
+  void add(const Header& header) {
+    if (header.file == nullptr || !seen_.insert(header.file).second) return;
+    const SourceFile& file = *header.file;
+    tree_.files.push_back({file.path, file.hash});
+    tree_.hash = hash_of({tree_.hash, file.hash});
+    const std::string code = hash_of({bare_code(file.code)});
+    all_code_.insert(code);
+    if (!file.path.starts_with(public_headers_)) own_code_.insert(code);
+    if (header.folder != nullptr) sizes_[header.folder] += file.text.size();
+    for (const Directive& directive : file.directives) {
+      if (!directive.includes()) continue;
+      tree_.intrinsics = tree_.intrinsics || header_name(directive.rest).find("immintrin.h") == 1;
+      tree_.macro_includes = tree_.macro_includes || header_name(directive.rest).empty();
+      for (const Header& included : finder_.follow(directive, header)) add(included);
+    }
+  }
+
+  // Gives the bytes that each folder has added.
+  std::map<const Flag*, std::size_t> finish() {
+    tree_.code_hash = hash_of({join(all_code_, "")});
+    tree_.own_hash = hash_of({join(own_code_, "")});
+    return sizes_;
+  }
+
+ private:
+  const Finder& finder_;
+  SourceTree& tree_;
+  const std::string public_headers_ = fs::weakly_canonical(builtin_kernels() / "include") / "";
+  std::set<const SourceFile*> seen_;
+  std::set<std::string> all_code_, own_code_;  // each file's hash
+  std::map<const Flag*, std::size_t> sizes_;
+};
+
+// Writes the files out as one text.
+class Flattener {
+ public:
+  Flattener(const Finder& finder, const std::set<const Flag*>& libraries,
+            const std::vector<std::string>& axes)
+      : finder_(finder), libraries_(libraries) {
     for (const std::string& axis : axes) axis_behind_[axis] = axis;
   }
 
-  void read(const fs::path& path) {
-    const fs::path file = fs::canonical(path);
+  // `name` is for a header that is not written out.
+  void include(const Header& header, std::string_view name) {
+    if (header.file == nullptr || libraries_.contains(header.folder)) {
+      text_ += fmt::format("#include {}\n", name);
+    } else if (!is_too_long()) {
+      write(header);
+    }
+  }
+
+  bool is_too_long() const { return text_.size() > kLargestSource; }
+
+  void finish(SourceTree& tree) {
+    for (const auto& [file, guard] : guards_) text_ += "#undef " + guard + "\n";
+    tree.flattened = std::move(text_);
+    tree.complaint = complaint_;
+  }
+
+ private:
+  static bool is_once(const Directive& directive) {
+    return directive.name == "pragma" && trim(directive.rest) == "once";
+  }
+
+  static bool has_guard(const SourceFile& file) {
+    const std::vector<Directive>& all = file.directives;
+    if (all.size() < 3 || all[0].name != "ifndef" || all[1].macro() != trim(all[0].rest)) return false;
+    int depth = 0;
+    const auto end = std::ranges::find_if(all, [&](const Directive& each) {
+      depth += each.opens() ? 1 : each.closes() ? -1 : 0;
+      return depth == 0 || (depth == 1 && each.branches());
+    });
+    const std::string_view code = file.code;
+    return end == all.end() - 1 && trim(code.substr(0, all[0].start)).empty() &&
+           trim(code.substr(end->end)).empty();
+  }
+
+  void write(const Header& header) {
+    const std::string file = fs::canonical(header.file->path);
     if (std::ranges::count(open_, file) != 0 ||
         std::ranges::any_of(written_, [&](const auto& branch) { return branch.contains(file); }))
       return;
-    note(path);
-    const std::string text = read_text(path, kLargestSource);
-    const std::string code = without_comments(text);
-    const std::vector<std::string> words = words_of(code);
-    const bool once = !std::ranges::search(words, std::array{"pragma", "once"}).empty();
-    const bool guarded = words.size() > 3 && words[0] == "ifndef" && words[2] == "define" &&
-                         words[1] == words[3] && words.back() == "endif";
+    const bool once = std::ranges::any_of(header.file->directives, is_once);
+    const bool guarded = has_guard(*header.file);
     if (once || guarded) written_.back().insert(file);
 
     // A mention inside a condition may not be taken, so each is written out, and a macro keeps all but one
     // idle.
     if (once && written_.size() > 1) guards_.try_emplace(file, fmt::format("TB_ONCE_{}", guards_.size()));
     const auto guard = guards_.find(file);
-    if (guard != guards_.end()) tree_.flattened += fmt::format("#ifndef {0}\n#define {0}\n", guard->second);
+    if (guard != guards_.end()) text_ += fmt::format("#ifndef {0}\n#define {0}\n", guard->second);
     open_.push_back(file);
-    copy(text, code, path, guarded);
+    copy(header, guarded);
     open_.pop_back();
-    if (guard != guards_.end()) tree_.flattened += "#endif\n";
-    if (tree_.flattened.size() > kLargestSource)
-      throw Error(fmt::format("{} is longer than {} bytes with its headers", path.string(), kLargestSource));
+    if (guard != guards_.end()) text_ += "#endif\n";
   }
 
-  SourceTree finish() {
-    for (const auto& [file, guard] : guards_) tree_.flattened += "#undef " + guard + "\n";
-    tree_.code_hash = hash_of({join(all_code_, "")});
-    tree_.own_hash = hash_of({join(own_code_, "")});
-    return std::move(tree_);
-  }
-
- private:
   // A file's own include guard is not a condition in doubt.
-  void copy(const std::string& text, const std::string& code, const fs::path& path, bool guarded) {
+  void copy(const Header& header, bool guarded) {
+    const SourceFile& file = *header.file;
     const std::size_t outer = written_.size();
-    int line = 1;
-    for (std::size_t start = 0; start < code.size();) {
-      std::size_t end = code.find('\n', start);
-      while (end != std::string::npos && end > start && code[end - 1] == '\\') end = code.find('\n', end + 1);
-      end = std::min(end, code.size());
-      const std::string_view statement = std::string_view(code).substr(start, end - start);
-      const bool is_directive = trim(statement).starts_with('#');
-      if (is_directive && !std::exchange(guarded, false)) follow_branches(statement, outer);
-      const bool replaced = is_directive && directive(trim(statement), path, line);
-      if (!replaced) tree_.flattened.append(text, start, end - start) += '\n';
-      line += 1 + static_cast<int>(std::ranges::count(statement, '\n'));
-      start = end + 1;
+    std::size_t copied = 0;
+    const auto replace = [&](std::size_t start, std::size_t end) {
+      text_.append(file.text, copied, start - copied);
+      copied = std::min(end, file.text.size());
+    };
+    for (const Directive& directive : file.directives) {
+      if (!std::exchange(guarded, false)) follow_branches(directive, outer);
+      if (header.folder == nullptr || header.folder->kind < Flag::Kind::system_folder)
+        check_axes(directive, file);
+      if (directive.includes() || is_once(directive)) {
+        // A comment may start on the directive's line and go on below it, so only the code is taken out.
+        const std::string_view code =
+            trim(std::string_view(file.code).substr(directive.start, directive.end - directive.start));
+        const std::size_t start = code.data() - file.code.data();
+        replace(start, start + code.size() + (start + code.size() == directive.end ? 1 : 0));
+        if (directive.includes()) include_all(directive, header);
+      } else if (directive.opens() || directive.branches()) {
+        // The flattened text has no folders to look in, so it gets the answer.
+        for (const std::string_view name : tested_headers(directive)) {
+          const std::size_t at = name.data() - file.code.data();
+          const std::size_t start = file.code.rfind("__has_include", at);
+          if (finder_.find(name, header, file.code.find("__has_include_next", start) == start).file ==
+              nullptr)
+            continue;
+          replace(start, std::min(file.code.find(')', at + name.size()), directive.end - 1) + 1);
+          text_ += "1";
+        }
+      }
     }
+    text_.append(file.text, copied);
+    if (!text_.ends_with('\n')) text_ += '\n';
     written_.resize(outer);
   }
 
-  void follow_branches(std::string_view statement, std::size_t outer) {
-    const std::vector<std::string> words = words_of(statement);
-    if (words.empty()) return;
-    if (words[0].starts_with("if")) written_.emplace_back();
+  void include_all(const Directive& directive, const Header& from) {
+    const std::vector<Header> headers = finder_.follow(directive, from);
+    // After #line, a compiler reports other numbers than the file has.
+    const bool unknown =
+        headers.empty() && std::ranges::count(from.file->directives, "line", &Directive::name) != 0;
+    if (headers.size() > 1 || unknown) {
+      include({}, trim(directive.rest));
+    } else if (!headers.empty()) {
+      include(headers.front(), trim(directive.rest));
+    }
+  }
+
+  void follow_branches(const Directive& directive, std::size_t outer) {
+    if (directive.opens()) written_.emplace_back();
     if (written_.size() == outer) return;
-    if (words[0].starts_with("el")) written_.back().clear();
-    if (words[0] == "endif") written_.pop_back();
+    if (directive.branches()) written_.back().clear();
+    if (directive.closes()) written_.pop_back();
   }
 
-  void note(const fs::path& path) {
-    if (!seen_.insert(fs::canonical(path)).second) return;
-    tree_.files.push_back({path.string(), hash_of({read_file(path, kLargestSource)})});
-    tree_.hash = hash_of({tree_.hash, tree_.files.back().hash});
-    const std::string code = hash_of({bare_code(read_text(path, kLargestSource))});
-    all_code_.insert(code);
-    if (!fs::canonical(path).string().starts_with(public_headers_)) own_code_.insert(code);
-  }
-
-  // Gives true if the flattened text does not need the line.
-  bool directive(std::string_view statement, const fs::path& path, int line) {
-    const std::vector<std::string> words = words_of(statement);
-    if (words.size() < 2) return false;
-    if (words[0] == "include") return include(statement, path.parent_path());
-    const auto axis = std::find_if(words.begin() + 1, words.end(),
-                                   [&](const auto& word) { return axis_behind_.contains(word); });
-    if (axis != words.end() && words[0] == "define") axis_behind_.emplace(words[1], axis_behind_.at(*axis));
-    if (axis != words.end() && (words[0].starts_with("if") || words[0].starts_with("elif")) &&
-        tree_.complaint.empty()) {
-      tree_.complaint = fmt::format(
+  void check_axes(const Directive& directive, const SourceFile& file) {
+    const std::vector<std::string_view> words = words_of(directive.rest);
+    const auto axis = std::ranges::find_if(words, [&](auto word) { return axis_behind_.contains(word); });
+    if (axis == words.end()) return;
+    const std::string name = axis_behind_.find(*axis)->second;
+    if (directive.name == "define") axis_behind_.emplace(words[0], name);
+    if ((directive.opens() || directive.branches()) && complaint_.empty()) {
+      complaint_ = fmt::format(
           "{0}:{1}: error: #{2} cannot see the axis {3}, which is a constant; use TB_{3} or `if constexpr`",
-          path.string(), line, words[0], axis_behind_.at(*axis));
-    }
-    return words[0] == "pragma" && words[1] == "once";
-  }
-
-  bool include(std::string_view statement, const fs::path& here) {
-    std::vector<fs::path> folders = include_;
-    const std::size_t open = statement.find_first_of("\"<");
-    if (open == std::string_view::npos || statement[open] == '"') folders.insert(folders.begin(), here);
-    if (open == std::string_view::npos) {
-      for (const fs::path& folder : folders) note_headers(folder);
-      return false;
-    }
-    const std::string_view name =
-        statement.substr(open + 1, statement.find_first_of("\">", open + 1) - open - 1);
-    tree_.intrinsics = tree_.intrinsics || name == "immintrin.h";
-    std::error_code missing;
-    const auto found = std::ranges::find_if(
-        folders, [&](const fs::path& folder) { return fs::is_regular_file(folder / name, missing); });
-    if (found != folders.end()) read(*found / name);
-    return found != folders.end();
-  }
-
-  // A macro names the header, so it could be any of these.
-  void note_headers(const fs::path& folder) {
-    std::error_code missing;
-    for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(folder, missing), {})) {
-      const std::string extension = path.extension();
-      const bool header = extension.starts_with(".h") || extension.starts_with(".in") || extension == ".cuh";
-      if (header && fs::is_regular_file(path, missing)) note(path);
+          file.path, directive.line, directive.name, name);
     }
   }
 
-  const std::vector<fs::path>& include_;
-  std::map<std::string, std::string> axis_behind_;  // of an axis, or of a macro that uses one
-  const std::string public_headers_ = builtin_kernels() / "include" / "";
-  std::set<std::string> all_code_, own_code_;  // each file's hash
-  std::set<fs::path> seen_;
-  std::vector<fs::path> open_;                  // the files that are being read
-  std::vector<std::set<fs::path>> written_{1};  // once-only headers, for the text and each open branch in it
-  std::map<fs::path, std::string> guards_;
-  SourceTree tree_;
+  const Finder& finder_;
+  const std::set<const Flag*>& libraries_;
+  std::map<std::string, std::string, std::less<>> axis_behind_;  // of an axis, or of a macro that uses one
+  std::vector<std::string> open_;                                // the files that are being written
+  std::vector<std::set<std::string>> written_{
+      1};  // once-only headers, for the text and each open branch in it
+  std::map<std::string, std::string> guards_;
+  std::string text_;
+  std::string complaint_;
 };
+
+void add_from_environment(std::vector<Flag>& flags, const char* variable, Flag::Kind kind) {
+  const char* list = std::getenv(variable);
+  for (const std::string_view folder : split(list != nullptr ? list : "", ':'))
+    flags.push_back({kind, folder.empty() ? "." : std::string(folder)});
+}
 
 }  // namespace
 
-SourceTree read_source_tree(const fs::path& source, const std::vector<fs::path>& include,
-                            const std::vector<std::string>& axes) {
-  Scanner scanner(include, axes);
-  for (const fs::path& folder : include) {
-    if (fs::exists(folder / "tilebook/kernel.hpp")) scanner.read(folder / "tilebook/kernel.hpp");
+bool is_system_folder(const fs::path& folder) {
+  std::error_code missing;
+  const fs::path real = fs::weakly_canonical(folder, missing);
+  if (real.filename() == "cccl") return is_system_folder(real.parent_path());
+  return real == "/usr/include" || real == "/usr/lib" || fs::exists(real / "cuda_runtime.h", missing) ||
+         fs::exists(real / "hip/hip_runtime_api.h", missing);
+}
+
+HeaderSearch header_search(const std::vector<Flag>& flags, const std::vector<std::string>& include) {
+  std::vector<Flag> all = flags;
+  for (const std::string& folder : include) all.push_back({Flag::Kind::folder, folder});
+  add_from_environment(all, "CPATH", Flag::Kind::folder);
+  add_from_environment(all, "CPLUS_INCLUDE_PATH", Flag::Kind::system_folder);
+  std::ranges::stable_sort(all, {}, &Flag::kind);
+  HeaderSearch search;
+  std::ranges::copy_if(all, std::back_inserter(search.flags), [&](const Flag& flag) {
+    // A compiler ignores -I for a folder that -isystem names too.
+    const auto overrides = [&](const Flag& other) {
+      std::error_code missing;
+      return flag.kind == Flag::Kind::folder && other.kind > flag.kind &&
+             fs::equivalent(flag.value, other.value, missing);
+    };
+    return flag.has_path() && !is_system_folder(flag.value) && std::ranges::none_of(all, overrides);
+  });
+  return search;
+}
+
+SourceTree read_source_tree(const fs::path& source, const HeaderSearch& search,
+                            const std::vector<std::string>& axes, SourceFiles& files) {
+  const Finder finder(search, files);
+  SourceTree tree;
+  Survey survey(finder, tree);
+  std::vector<std::pair<Header, std::string>> roots;
+  for (const Flag& flag : search.flags) {
+    if (flag.is_folder()) continue;
+    const Header forced = finder.find('"' + flag.value + '"', {});
+    survey.add(forced);
+    if (flag.kind == Flag::Kind::include) roots.emplace_back(forced, '<' + flag.value + '>');
   }
-  scanner.read(source);
-  return scanner.finish();
+  if (const Header first = finder.find("<tilebook/kernel.hpp>", {}); first.file != nullptr)
+    roots.emplace_back(first, "<tilebook/kernel.hpp>");
+  roots.emplace_back(Header{&files.read(source)}, "");
+  for (const auto& [header, name] : roots) survey.add(header);
+
+  // A library is written out once for each condition that includes it, so even a smaller one may not fit.
+  const std::map<const Flag*, std::size_t> sizes = survey.finish();
+  for (const std::size_t largest : {kLargestFlattenedFolder, kLargestFlattenedFolder / 32}) {
+    std::set<const Flag*> libraries;
+    for (const auto& [folder, size] : sizes) {
+      if (size > largest) libraries.insert(folder);
+    }
+    Flattener flattener(finder, libraries, axes);
+    for (const auto& [header, name] : roots) flattener.include(header, name);
+    if (flattener.is_too_long()) continue;
+    flattener.finish(tree);
+    for (const auto& [folder, size] : sizes) {
+      if (!libraries.empty() && folder->value != builtin_kernels() / "include")
+        tree.needed_folders.push_back(fs::absolute(folder->value));
+    }
+    return tree;
+  }
+  throw Error(fmt::format("{} is longer than {} bytes with its headers", source.string(), kLargestSource));
+}
+
+SourceTree read_source_tree(const fs::path& source, const HeaderSearch& search,
+                            const std::vector<std::string>& axes) {
+  SourceFiles files;
+  return read_source_tree(source, search, axes, files);
 }
 
 }  // namespace tilebook
