@@ -17,10 +17,10 @@ std::string export_dispatch(const ExportPlan& plan);
 struct SourceExport {
   std::string text;
   std::vector<std::string> flags;  // for nvcc, or the host compiler
-  std::string warning;             // empty if the kernels are built as they were when they were timed
 };
 
 /// One C++ or CUDA file with the kernels, packing, launch code and dispatch. The table must be `launchable`.
+/// Throws if that file would not compute what the book's binaries do.
 SourceExport export_source(const ExportPlan& plan);
 
 /// That file inside a Python module which builds it with PyTorch's `load_inline`.

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "db/lookup/snapshot.hpp"
+#include "reports/export_flags.hpp"
 #include "variants/core/recipe.hpp"
 
 namespace tilebook::reports {
@@ -15,26 +15,25 @@ class Embedder {
  public:
   /// Adds a program's source with its axes, unless it is there already. Gives, for each step, the name by
   /// which the code after it reaches the kernel.
-  std::vector<std::string> add(const detail::ProgramRow& program, const Recipe& recipe);
+  std::vector<std::string> add(const detail::ProgramRow& program, const Recipe& recipe,
+                               const TunedFlags& flags);
 
-  /// The system headers of all sources, which cannot stand in a namespace.
-  std::string includes() const;
+  /// Each source in a namespace of its own within `space`, with its macros restored after it. Throws if one
+  /// would not compute what it did alone, in a file that is built with `flags`.
+  std::string sources(const std::string& space, const TunedFlags& flags) const;
 
-  /// Each source in a namespace of its own, with its macros undefined after it.
-  std::string sources() const;
+  /// Whether a program's source includes a header that neither the book nor the compiler has.
+  static bool includes_a_library(const detail::ProgramRow& program, const TunedFlags& flags);
 
  private:
   struct Unit {
     std::string text;
-    std::set<std::string> macros;
+    TunedFlags flags;
     std::vector<std::string> kernels;
   };
 
-  void append(Unit& unit, std::string_view source);
-
   std::map<std::string, std::size_t> places_;
   std::vector<Unit> units_;
-  std::vector<std::string> headers_;
 };
 
 }  // namespace tilebook::reports

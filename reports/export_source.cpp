@@ -28,14 +28,17 @@ constexpr std::string_view kFile = R"code(// @OP@ for @DEVICE@, as Tilebook tune
 @DECLARATIONS@//     }
 //
 @TENSORS@
-@BACKEND_INCLUDES@#include <array>
+@BACKEND_INCLUDES@@SOURCES@#include <array>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <stdexcept>
 #include <string>
 #include <type_traits>
-@INCLUDES@@DISPATCH@
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+@DISPATCH@
 namespace @NAMESPACE@ {
 namespace detail {
 
@@ -62,7 +65,7 @@ inline int variant_for(@PARAMETERS@) {
 
 }  // namespace detail
 
-@SOURCES@@DEFINITIONS@}  // namespace @NAMESPACE@
+@DEFINITIONS@}  // namespace @NAMESPACE@
 )code";
 
 // CUtensorMapDataType, as the launch library chooses it.
@@ -72,6 +75,15 @@ int map_type(DType type) {
   if (type == DType::e2m1) return 13;
   const int bits = dtype_bits(type);
   return bits == 64 ? 4 : bits / 16;
+}
+
+std::string for_a_shell(std::vector<std::string> words) {
+  for (std::string& word : words) {
+    if (made_of(word, "_-+=,./:@")) continue;
+    std::ranges::replace(word, '\'', '_');  // as `comment_text` does with other quotes
+    word = "'" + word + "'";
+  }
+  return join(words, " ");
 }
 
 class SourceWriter {
@@ -93,7 +105,8 @@ class SourceWriter {
     write_packing();
     write_workspace();
     write_run();
-    SourceExport result = flags();
+    const TunedFlags flags = merged_flags();
+    SourceExport result{.flags = command_line(flags)};
     const std::string support =
         fill_in(cpu_ ? kCpuSupport : kCudaSupport,
                 {{"OP", section_.op}, {"THREADS", std::to_string(detail::units_of(section_.device))}});
@@ -103,17 +116,16 @@ class SourceWriter {
                 {"DEVICE", comment_text(section_.device)},
                 {"SUMMARY", plan_.summary},
                 {"COMPILER", cpu_ ? "c++" : "nvcc"},
-                {"FLAGS", comment_text(join(result.flags, " "))},
+                {"FLAGS", comment_text(for_a_shell(result.flags))},
                 {"DECLARATIONS", declarations_},
                 {"TENSORS", describe_tensors()},
-                {"BACKEND_INCLUDES", std::string(cpu_ ? kCpuIncludes : kCudaIncludes)},
-                {"INCLUDES", embedder_.includes()},
+                {"BACKEND_INCLUDES", std::string(cpu_ ? "" : kCudaIncludes)},
                 {"DISPATCH", export_dispatch(plan_)},
                 {"SUPPORT", support},
                 {"PARAMETERS", code_.parameters()},
                 {"ARGUMENTS", code_.arguments()},
                 {"SHAPE_TEXT", "std::to_string(" + join(code_.dims(), ") + 'x' + std::to_string(") + ")"},
-                {"SOURCES", embedder_.sources()},
+                {"SOURCES", embedder_.sources(export_namespace(plan_), flags)},
                 {"DEFINITIONS", definitions_}});
     return result;
   }
@@ -173,7 +185,8 @@ class SourceWriter {
                        rest);
   }
 
-  std::string steps_of(const ProgramRow& program, const Recipe& recipe, const std::string& indent) {
+  std::string steps_of(const ProgramRow& program, const Recipe& recipe, const TunedFlags& flags,
+                       const std::string& indent) {
     if (const auto host = std::ranges::find(recipe.steps, Step::Kind::host, &Step::kind);
         host != recipe.steps.end()) {
       throw Error(
@@ -183,7 +196,7 @@ class SourceWriter {
     }
     if (program.source.empty() && !program.binary.empty())
       throw Error(plan_.data().path() + " lacks the source of a winner");
-    const std::vector<std::string> kernels = embedder_.add(program, recipe);
+    const std::vector<std::string> kernels = embedder_.add(program, recipe, flags);
     std::string text;
     for (std::size_t i = 0; i < recipe.steps.size(); ++i) {
       const Step& step = recipe.steps[i];
@@ -207,7 +220,10 @@ class SourceWriter {
              "  return " + code_.bytes(buffer) + ";\n");
       body += fmt::format("  steps.clear({}, {});\n", safe_name(buffer.name), code_.bytes(buffer));
     }
-    body += steps_of(*signature_.packer_row, signature_.packer, "  ");
+    // A packer is written for every back end, so it depends on no instruction set.
+    TunedFlags flags("the layout " + section_.layout, signature_.packer_row->options, cpu_);
+    flags.instructions.clear();
+    body += steps_of(*signature_.packer_row, signature_.packer, flags, "  ");
     define("void", "pack", pointers(signature_.packer.buffers) + code_.parameters() + ", void* stream", body);
   }
 
@@ -247,7 +263,8 @@ class SourceWriter {
         text += fmt::format("      [[maybe_unused]] void* const {} = take(workspace, {});\n",
                             safe_name(buffer.name), code_.bytes(buffer));
       }
-      return text + steps_of(*variant.listing().program, variant.recipe(), "      ") + "      return;\n";
+      return text + steps_of(*variant.listing().program, variant.recipe(), flags_of(variant), "      ") +
+             "      return;\n";
     };
     define("void", "run",
            pointers(signature_.tensors) + "void* workspace, " + code_.parameters() + ", void* stream",
@@ -273,37 +290,47 @@ class SourceWriter {
     return text;
   }
 
-  // One file has one set of options. A CPU gets every variant's vector extensions; other options must be
-  // common to all.
-  SourceExport flags() const {
-    SourceExport result{.flags = {"-std=c++20", "-O3"}};
-    result.flags.push_back(cpu_ ? "-fopenmp"
-                                : fmt::format("-gencode=arch=compute_{0},code=sm_{0}",
-                                              section_.arch.substr(section_.arch.find('_') + 1)));
-    std::vector<std::string> dropped;
-    for (const detail::Contender* variant : plan_.variants) {
-      const std::string& options = variant->listing().program->options;
-      if (cpu_ && options.find("-march=") == std::string::npos) add_new(result.flags, "-march=native");
-      for (const std::string_view option : split(options, '\n')) {
-        if (option.starts_with("-D") || option.starts_with("-I"))
-          continue;  // these are written into the source
-        const bool common = std::ranges::all_of(plan_.variants, [&](const detail::Contender* other) {
-          return std::ranges::count(split(other->listing().program->options, '\n'), option) != 0;
-        });
-        add_new(common || (cpu_ && option.starts_with("-m")) ? result.flags : dropped, option);
-      }
-    }
-    std::ranges::stable_partition(result.flags, [](const std::string& flag) {
-      return flag != "-march=native";
-    });  // the last one counts
-    if (!dropped.empty())
-      result.warning = "only some variants were tuned with " + join(dropped, " ") +
-                       ", which this file leaves out; their times may differ";
-    return result;
+  TunedFlags flags_of(const detail::Contender& variant) const {
+    const detail::Listing& listing = variant.listing();
+    TunedFlags flags(listing.family + (listing.params.empty() ? "" : ":") + listing.params,
+                     listing.program->options, cpu_);
+    if (!Embedder::includes_a_library(*listing.program, flags)) flags.folders.clear();
+    return flags;
   }
 
-  static void add_new(std::vector<std::string>& list, std::string_view item) {
-    if (std::ranges::count(list, item) == 0) list.emplace_back(item);
+  TunedFlags merged_flags() const {
+    std::vector<TunedFlags> each;
+    std::ranges::transform(plan_.variants, std::back_inserter(each),
+                           [&](const detail::Contender* variant) { return flags_of(*variant); });
+    TunedFlags merged = merge_flags(each);
+    // A packer that only moves integers does the same under any options for the optimizer.
+    const bool reals = std::ranges::any_of(signature_.packer.buffers, [](const Buffer& buffer) {
+      return !is_integer(buffer.dtype) && dtype_bits(buffer.dtype) > 8;
+    });
+    for (const Flag& flag : merged.others) {
+      const std::string& word = flag.words[0];
+      const auto has = [&](std::string_view part) { return word.find(part) != std::string::npos; };
+      const bool changes_types = std::ranges::any_of(split("signed-char short-enums pack-struct", ' '), has);
+      const bool changes_reals =
+          std::ranges::any_of(split("math Ofast ftz fmad prec fp- signed-zeros", ' '), has);
+      if (signature_.packer_row != nullptr && (changes_types || (reals && changes_reals))) {
+        throw Error(
+            fmt::format("{} was tuned with {} and the packer of the layout {} without, but one file has one "
+                        "set of options; use --format header or tilebook::launch",
+                        merged.name, word, section_.layout));
+      }
+    }
+    return merged;
+  }
+
+  std::vector<std::string> command_line(const TunedFlags& flags) const {
+    std::vector<std::string> words = {"-std=c++20", "-O3"};
+    words.push_back(cpu_ ? "-fopenmp"
+                         : fmt::format("-gencode=arch=compute_{0},code=sm_{0}",
+                                       section_.arch.substr(section_.arch.find('_') + 1)));
+    for (const std::vector<Flag>& part : {flags.instructions, flags.others, flags.folders})
+      std::ranges::copy(flag_words(part), std::back_inserter(words));
+    return words;
   }
 
   const ExportPlan& plan_;

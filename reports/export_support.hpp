@@ -6,8 +6,6 @@
 
 namespace tilebook::reports {
 
-inline constexpr std::string_view kCpuIncludes = "#ifdef _OPENMP\n#include <omp.h>\n#endif\n";
-
 inline constexpr std::string_view kCpuSupport = R"code(// Runs the steps of one call.
 class Steps {
  public:
@@ -43,8 +41,10 @@ class Steps {
 };
 )code";
 
+// These come before the kernels, which had their like built in under NVRTC.
 inline constexpr std::string_view kCudaIncludes =
-    "#include <cuda.h>\n#include <cuda_runtime.h>\n#include <atomic>\n";
+    "#include <cuda.h>\n#include <cuda_runtime.h>\n#include <atomic>\n#include <cassert>\n#include <cmath>\n"
+    "#include <cstdint>\n#include <cstdio>\n#include <cstring>\n#include <type_traits>\n\n";
 
 inline constexpr std::string_view kCudaSupport = R"code(inline void check(cudaError_t status) {
   if (status != cudaSuccess) throw std::runtime_error(std::string("@OP@: ") + cudaGetErrorString(status));

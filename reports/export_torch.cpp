@@ -7,6 +7,7 @@
 #include "reports/export.hpp"
 #include "reports/export_code.hpp"
 #include "variants/core/text.hpp"
+#include "variants/directives.hpp"
 
 namespace tilebook::reports {
 namespace {
@@ -180,13 +181,25 @@ std::vector<std::string> names_where(const std::vector<Buffer>& buffers, const C
   return names;
 }
 
-std::string in_triple_quotes(std::string_view text) {
+// load_inline writes its file in the locale's encoding, so other bytes than ASCII's become C++'s escapes.
+std::string in_triple_quotes(const std::string& text) {
+  const auto is_plain = [](unsigned char c) { return c > 0 && c < 128; };
+  const std::string code = without_comments(text);
+  const auto has = [&](std::string_view mark) { return code.find(mark) != std::string::npos; };
+  if (!std::ranges::all_of(code, is_plain) &&
+      std::ranges::any_of(split(R"(R" L" U" u" L' U' u')", ' '), has)) {
+    throw Error(
+        "a winner's source has both characters beyond ASCII and raw or wide literals, which PyTorch may "
+        "change; use --format source");
+  }
   std::string escaped;
   for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '\\' || text.substr(at).starts_with("\"\"")) escaped += '\\';
-    escaped += static_cast<unsigned char>(text[at]) >= 128 || text[at] == 0
-                   ? '_'
-                   : text[at];  // load_inline writes in the locale's encoding
+    if (text[at] == '\\' || text.compare(at, 2, "\"\"") == 0) escaped += '\\';
+    if (is_plain(text[at])) {
+      escaped += text[at];
+    } else {
+      escaped += code[at] == ' ' ? "_" : fmt::format(R"(\\{:03o})", static_cast<unsigned char>(text[at]));
+    }
   }
   return escaped;
 }

@@ -40,7 +40,6 @@ std::string source(const Arguments& arguments, std::string& summary) {
   const reports::ExportPlan made = plan(arguments, true);
   const reports::SourceExport file = reports::export_source(made);
   summary = made.summary;
-  if (!file.warning.empty()) fmt::print(stderr, "{}\n", file.warning);
   return kTorch ? reports::export_torch(made, file) : file.text;
 }
 
