@@ -9,6 +9,13 @@
 
 namespace tilebook {
 
+std::optional<Release> parse_release(std::string_view text) {
+  const std::vector<std::string_view> parts = split(text, '.');
+  if (parts.size() != 2) return std::nullopt;
+  const Release release{parse_integer(parts[0]).value_or(-1), parse_integer(parts[1]).value_or(-1)};
+  return release.major < 0 || release.minor < 0 ? std::nullopt : std::optional(release);
+}
+
 bool Family::runs_on(const Target& target) const {
   return backend == target.backend && (arch.empty() || std::ranges::any_of(arch, [&](const auto& wanted) {
                                          return arch_matches(wanted, target.arch);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -31,6 +32,17 @@ struct Options {
   std::vector<std::string> flags;
 };
 
+/// A version of a toolkit.
+struct Release {
+  std::int64_t major = 0;
+  std::int64_t minor = 0;
+
+  auto operator<=>(const Release&) const = default;
+};
+
+/// Reads `MAJOR.MINOR`.
+std::optional<Release> parse_release(std::string_view text);
+
 /// For each axis, the index of its value.
 using Point = SearchSpace::Point;
 
@@ -53,6 +65,7 @@ struct Family {
   std::vector<std::filesystem::path> include;
   std::vector<std::string> libraries;
   std::string compiler;  // empty for the back end's usual one
+  Release toolkit;       // the oldest CUDA that compiles it, if it says
   std::vector<Options> options;
   std::vector<std::size_t> specialize;  // dimensions
   std::vector<std::string> constants;   // lets

@@ -106,13 +106,16 @@ Selection::Selection(const Registry& registry, const Op& op, Target target, cons
   const std::vector<const Family*> all = registry.families(op);
   for (const Family* family : all) {
     if (!family->runs_on(target_)) continue;
+    const bool named = filter.families.empty() ? family->role == Role::candidate
+                                               : std::ranges::count(filter.families, family->name) != 0;
+    std::optional<Expr> where;
+    if (named && (filter.layout.empty() || filter.layout == family->layout->name))
+      where = filter.where.empty() ? Expr(1) : read_where(filter.where, *family, all);
+    // A candidate that was not asked for needs no word on its toolkit.
+    const bool used = where || family->role != Role::candidate;
+    if (used && filter.buildable && !filter.buildable(*family, target_)) continue;
     runnable_.push_back(family);
-    const bool wanted = filter.families.empty() ? family->role == Role::candidate
-                                                : std::ranges::count(filter.families, family->name) != 0;
-    if (!wanted || (!filter.layout.empty() && filter.layout != family->layout->name)) continue;
-    if (const auto where = filter.where.empty() ? Expr(1) : read_where(filter.where, *family, all)) {
-      chosen_.emplace_back(family, *where);
-    }
+    if (where) chosen_.emplace_back(family, *where);
   }
 }
 

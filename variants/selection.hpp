@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -8,11 +9,15 @@
 
 namespace tilebook {
 
+/// Whether this machine's toolkit can compile a family.
+using Buildable = std::function<bool(const Family&, const Target&)>;
+
 /// What `--family`, `--layout` and `--where` ask for. An empty field allows everything.
 struct Filter {
   std::vector<std::string> families;
   std::string layout;
   std::string where;
+  Buildable buildable;
 };
 
 /// The families of an op that run on a target and pass a filter.
@@ -27,7 +32,7 @@ class Selection {
   /// The candidates' spaces, and that of any other family which the filter names.
   std::vector<Space> chosen(ShapeView shape) const;
 
-  /// The spaces of every family in a role, whatever the filter says.
+  /// The spaces of every family in a role, whichever families the filter names.
   std::vector<Space> in_role(Role role, ShapeView shape) const;
 
   /// Why `chosen` has no variant.

@@ -5,6 +5,7 @@
 
 #include "runner/compile/cache.hpp"
 #include "runner/compile/codegen.hpp"
+#include "runner/compile/toolkit.hpp"
 #include "variants/core/text.hpp"
 #include "variants/hash.hpp"
 #include "variants/registry.hpp"
@@ -44,7 +45,8 @@ bool Builder::hiprtc_knows(const std::string& arch) try {
                 .source = headers_ / "tilebook/entry.hpp",
                 .epilogue = "__global__ void empty() {}\n",
                 .include = {headers_},
-                .entries = {"empty"}},
+                .entries = {"empty"},
+                .name = "an empty kernel"},
                [answer](const Binary& binary, const std::exception_ptr& /*trouble*/) {
                  answer->set_value(binary.ok);
                });
@@ -70,6 +72,8 @@ void Builder::add_unit(BuildPlan& plan, Step::Kind steps, const Sources& sources
   const bool host = steps == Step::Kind::host;
   job.compiler = host ? "host" : compiler_for(target, job.compiler);
   job.arch = host ? "any" : target.arch;
+  const std::string& version = pool_.version(job.compiler);
+  if (job.compiler.starts_with("nv")) require_toolkit_for(job.arch, version);
   job.source = sources.file;
   if (job.source.find_first_of("\"\n") != std::string::npos)
     throw Error("a source's path cannot hold a quote: " + quote(job.source));
@@ -86,6 +90,7 @@ void Builder::add_unit(BuildPlan& plan, Step::Kind steps, const Sources& sources
   const Dependencies& dependencies = dependencies_.find(job, sources.axes);
   const SourceTree& tree = dependencies.tree;
   job.files = dependencies.files;
+  job.siblings = job.compiler + job.arch + tree.hash;
   job.intrinsics = dependencies.intrinsics;
 
   // The headers' contents count in place of their paths, so that a moved folder is not stale.
@@ -95,7 +100,6 @@ void Builder::add_unit(BuildPlan& plan, Step::Kind steps, const Sources& sources
     if (!flag.has_path()) flags.insert(flags.end(), flag.words.begin(), flag.words.end());
     kinds += to_wire(flag.kind);
   }
-  const std::string& version = pool_.version(job.compiler);
   const std::string hash = hash_of({version, job.arch, job.prelude, dependencies.hash, job.epilogue, kinds,
                                     to_wire(flags, job.libraries)});
   // -march=native means something else on each kind of CPU, and several may share a cache.
@@ -117,7 +121,7 @@ BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView 
   BuildPlan plan{.recipe = variant.resolve(target, shape)};
   plan.hash = hash_of({plan.recipe.format()});
 
-  CompileJob job{.compiler = family.compiler};
+  CompileJob job{.compiler = family.compiler, .name = variant.name()};
   try {
     job.prelude = define_axes(variant, slots);
     for (const Options& options : family.options) {
@@ -132,6 +136,10 @@ BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView 
   sources.flags = parse_flags(job.flags, family.compiler == "nvcc");
   if (target.backend == "cpu") job.libraries = family.libraries;
   add_unit(plan, Step::Kind::kernel, sources, job, target);
+  if (const std::string reason =
+          target.model || plan.units.empty() ? "" : toolkit_objection(family, plan.compiler);
+      !reason.empty())
+    plan.objection = "error: " + family.name + " " + reason;
 
   // Of a GPU compiler's options, the host's gets the macros and folders. A header that is forced on kernels
   // may hold device code.
@@ -149,7 +157,7 @@ BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView 
 BuildPlan Builder::plan(const Routine& routine, const Target& target) {
   BuildPlan plan{.recipe = routine.recipe.bind(routine.recipe.dims.size(), target.limits)};
   plan.hash = hash_of({plan.recipe.format()});
-  add_unit(plan, Step::Kind::kernel, {routine.source}, {}, target);
+  add_unit(plan, Step::Kind::kernel, {routine.source}, {.name = routine.source}, target);
   return plan;
 }
 
@@ -177,7 +185,9 @@ void Builder::continue_build(const std::shared_ptr<const BuildPlan>& plan, std::
 }
 
 void Builder::start(const BuildPlan& plan, const std::function<void(Built)>& done, bool later) {
-  continue_build(std::make_shared<BuildPlan>(plan), 0, {.image = {.recipe = plan.recipe}}, done, later);
+  const Built start{
+      .image = {.recipe = plan.recipe}, .error = plan.objection, .transient = !plan.objection.empty()};
+  continue_build(std::make_shared<BuildPlan>(plan), 0, start, done, later);
 }
 
 std::future<Built> Builder::start(const BuildPlan& plan) {

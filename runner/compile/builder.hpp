@@ -27,6 +27,7 @@ struct BuildPlan {
   std::string code_hash;  // of the code, axes, options and recipe, whatever the compiler and the comments
   std::string own_hash;   // of the code alone, without Tilebook's headers
   std::string compiler;   // its version
+  std::string objection;  // why that version cannot build it; empty if it may
 };
 
 struct Built {

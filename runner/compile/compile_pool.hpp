@@ -14,7 +14,7 @@
 
 namespace tilebook {
 
-class Child;
+class CompileHelper;
 
 /// Compiles in helper processes, one for each core, behind the cache on disk. Jobs that share a key are
 /// compiled once.
@@ -45,17 +45,25 @@ class CompilePool {
   };
 
   void serve();
-  Binary compile(const std::string& key, const CompileJob& job, std::unique_ptr<Child>& child);
+  Binary compile(const std::string& key, const CompileJob& job, CompileHelper& helper);
+  double seconds_allowed(const CompileJob& job);
+  double& slowest_sibling(const CompileJob& job);
+  void note_seconds(const CompileJob& job, double seconds);
 
   std::mutex mutex_;
   std::condition_variable wake_;
   std::map<std::string, Entry> entries_;
   std::deque<std::string> now_, later_;
   std::map<std::string, std::string> versions_;
+  std::map<std::string, double> slowest_;  // the seconds of a compile that succeeded, by `siblings`
+  const double fixed_seconds_;             // 0 unless the user has set a limit
   std::atomic<bool> stopping_{false};
   std::atomic<std::size_t> compiled_{0};
   std::vector<std::thread> threads_;
 };
+
+/// How long a compile may take, given the seconds of the slowest of its source that succeeded, or 0.
+double compile_seconds_allowed(double slowest);
 
 /// Asks the job's compiler, in a helper process.
 HeaderTrace trace_headers(const CompileJob& job);

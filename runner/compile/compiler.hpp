@@ -22,8 +22,10 @@ struct CompileJob {
   std::vector<std::string> entries;  // kernels as C++ names them, or symbols that the epilogue defines
   std::string intrinsics;  // a hash of <immintrin.h> with its headers, if a precompiled copy may be used
 
-  /// As they were when the job was made; one with no hash did not exist. The helper process does not get
-  /// them.
+  // The helper process does not get the rest.
+  std::string name;      // of the variant, for messages
+  std::string siblings;  // the same for every job of one source and compiler
+  /// As they were when the job was made; one with no hash did not exist.
   std::shared_ptr<const std::vector<SourceTree::File>> files;
 
   std::string text() const {

@@ -121,10 +121,11 @@ Binary compile_with(std::vector<std::string> command, const CompileJob& job, con
     if (result.output.find(cause) != std::string::npos)
       throw Error(command[0] + " cannot write its files: " + cause);
   }
-  const bool killed =
-      WIFSIGNALED(result.status) || result.output.find("signal terminated program") != std::string::npos;
+  // A shell that stands between reports a signal, or a program that it cannot start, as a status from 126 up.
+  const bool killed = WIFSIGNALED(result.status) || WEXITSTATUS(result.status) >= 126 ||
+                      result.output.find("signal terminated program") != std::string::npos;
   const bool explained = !WIFSIGNALED(result.status) && !trim(result.output).empty();
-  return {.transient = killed,
+  return {.transient = killed || !explained,
           .log = result.output + (explained ? "" : command[0] + " " + describe_exit(result.status))};
 }
 

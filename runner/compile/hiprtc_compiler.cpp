@@ -13,7 +13,8 @@ struct Hiprtc {
   using Program = hiprtcProgram;
   static constexpr const char* kName = "hipRTC";
   static constexpr const char* kSource = "variant.hip";
-  static constexpr hiprtcResult kOutOfMemory = HIPRTC_ERROR_OUT_OF_MEMORY;
+  static constexpr hiprtcResult kBadSource = HIPRTC_ERROR_COMPILATION;
+  static constexpr hiprtcResult kBadOption = HIPRTC_ERROR_INVALID_OPTION;
 
   TILEBOOK_RTC_FUNCTIONS(TILEBOOK_RTC_MEMBER, hiprtc, Code)
 };

@@ -15,7 +15,8 @@ struct Nvrtc {
   using Program = nvrtcProgram;
   static constexpr const char* kName = "NVRTC";
   static constexpr const char* kSource = "variant.cu";
-  static constexpr nvrtcResult kOutOfMemory = NVRTC_ERROR_OUT_OF_MEMORY;
+  static constexpr nvrtcResult kBadSource = NVRTC_ERROR_COMPILATION;
+  static constexpr nvrtcResult kBadOption = NVRTC_ERROR_INVALID_OPTION;
 
   TILEBOOK_RTC_FUNCTIONS(TILEBOOK_RTC_MEMBER, nvrtc, CUBIN)
   std::filesystem::path file;
@@ -99,6 +100,10 @@ Binary compile(const CompileJob& given) {
   if (std::pair(nvrtc().major, nvrtc().minor) >= std::pair(12, 9)) options.emplace_back("--no-cache");
   for (const std::string& folder : cuda_include_folders()) job.include.push_back(folder);
   Binary binary = compile_through(nvrtc(), job, options, nvrtc_headers());
+  if (!binary.ok && binary.log.find("invalid value for --gpu-architecture") != std::string::npos) {
+    throw Error(fmt::format("NVRTC {}.{} cannot compile for {}; set CUDA_HOME to a toolkit that can",
+                            nvrtc().major, nvrtc().minor, job.arch));
+  }
   if (!binary.ok) add_nvrtc_advice(binary.log);
   return binary;
 }

@@ -85,8 +85,8 @@ inline std::vector<const char*> c_strings(const std::vector<std::string>& string
   return pointers;
 }
 
-/// `Rtc` has the members of TILEBOOK_RTC_FUNCTIONS, the type `Program`, `kName`, `kSource` and
-/// `kOutOfMemory`.
+/// `Rtc` has the members of TILEBOOK_RTC_FUNCTIONS, the type `Program`, `kName`, `kSource`,
+/// `kBadSource` and `kBadOption`.
 template <class Rtc>
 Binary compile_through(const Rtc& api, const CompileJob& job, std::vector<std::string> options,
                        const StandInHeaders& headers) {
@@ -104,7 +104,8 @@ Binary compile_through(const Rtc& api, const CompileJob& job, std::vector<std::s
     check(api.add_name(program, entry.c_str()));
   const auto result = api.compile(program, static_cast<int>(options.size()), c_strings(options).data());
 
-  Binary binary{.ok = result == 0, .transient = result == Rtc::kOutOfMemory};
+  Binary binary{.ok = result == 0,
+                .transient = result != 0 && result != Rtc::kBadSource && result != Rtc::kBadOption};
   std::size_t size = 0;
   check(api.log_size(program, &size));
   binary.log.resize(size);

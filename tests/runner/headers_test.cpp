@@ -1,8 +1,8 @@
 // Which headers a build depends on.
-#include <cstdlib>
 #include <random>
 
 #include "runner/compile/builder.hpp"
+#include "runner/variable.hpp"
 #include "support/toy.hpp"
 #include "variants/files.hpp"
 #include "variants/selection.hpp"
@@ -14,22 +14,6 @@ namespace fs = std::filesystem;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
-
-// Sets a variable for as long as it lives.
-class Variable {
- public:
-  Variable(const char* name, const std::string& value) : name_(name) {
-    if (const char* old = std::getenv(name)) old_ = old;
-    setenv(name, value.c_str(), 1);
-  }
-  Variable(const Variable&) = delete;
-  Variable& operator=(const Variable&) = delete;
-  ~Variable() { old_ ? setenv(name_, old_->c_str(), 1) : unsetenv(name_); }
-
- private:
-  const char* name_;
-  std::optional<std::string> old_;
-};
 
 struct Planned {
   std::string key, hash, code_hash, own_hash;

@@ -213,6 +213,12 @@ class FamilyReader {
       const Names names = family_.backend == "cuda" ? Names{"nvrtc", "nvcc"} : Names{"hiprtc", "hipcc"};
       if (compiler.one_of(names) == 1) family_.compiler = names[1];
     }
+    if (const Field toolkit = top_["toolkit"]) {
+      if (family_.backend != "cuda") toolkit.fail("is for CUDA families");
+      const auto release = toolkit.type() == Field::Type::text ? parse_release(toolkit.text()) : std::nullopt;
+      if (!release) toolkit.fail("is a release of CUDA in quotes, such as \"12.4\"");
+      family_.toolkit = release.value_or(Release{});
+    }
     for (const Field& folder : top_["include"].items()) family_.include.push_back(folder.path());
     for (const Field& library : top_["libraries"].items()) {
       if (library.text().empty() || !made_of(library.text(), "_+-.:"))
@@ -250,11 +256,11 @@ class FamilyReader {
 Field load_with_base(const std::filesystem::path& file, int depth = 0) {
   Field top = Field::load(file);
   check_format(top);
-  top.allow({"format",      "name",       "description", "op",       "backend",    "arch",
-             "role",        "layout",     "tolerance",   "source",   "include",    "options",
-             "host_source", "libraries",  "require",     "offer",    "specialize", "runtime",
-             "constants",   "types",      "axes",        "let",      "lists",      "presets",
-             "workspace",   "tensor_map", "step",        "compiler", "base",       "large"});
+  top.allow({"format",  "name",      "description", "op",        "backend",    "arch",        "role",
+             "layout",  "tolerance", "source",      "include",   "options",    "host_source", "libraries",
+             "require", "offer",     "specialize",  "runtime",   "constants",  "types",       "axes",
+             "let",     "lists",     "presets",     "workspace", "tensor_map", "step",        "compiler",
+             "base",    "large",     "toolkit"});
   const Field link = top["base"];
   if (!link) return top;
   if (depth == kMaxBases) link.fail(fmt::format("more than {} bases, or a loop of them", kMaxBases));

@@ -1,0 +1,70 @@
+#include "runner/compile/toolkit.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "runner/compile/compile_pool.hpp"
+
+namespace tilebook {
+namespace {
+
+struct FirstRelease {
+  std::string_view arch;
+  Release release;
+};
+
+// CUDA 12.0 knows the architectures before these.
+constexpr FirstRelease kFirstReleases[] = {{"sm_100", {12, 8}}, {"sm_101", {12, 8}}, {"sm_103", {12, 9}},
+                                           {"sm_110", {13, 0}}, {"sm_120", {12, 8}}, {"sm_121", {12, 9}}};
+
+Release release_for(const std::string& arch) {
+  const auto* first = std::ranges::find_if(
+      kFirstReleases, [&](const FirstRelease& each) { return arch.starts_with(each.arch); });
+  return first == std::end(kFirstReleases) ? Release{} : first->release;
+}
+
+// A compiler that tells no release is given the benefit of the doubt.
+std::string shortfall(Release needed, std::string_view version) {
+  if (needed == Release{}) return "";
+  version.remove_prefix(std::min(version.find_first_of("0123456789"), version.size()));
+  const auto found = parse_release(version.substr(0, version.find_first_not_of("0123456789.")));
+  if (!found || *found >= needed) return "";
+  return fmt::format("needs CUDA {}.{} or later, and the toolkit is {}.{}", needed.major, needed.minor,
+                     found->major, found->minor);
+}
+
+}  // namespace
+
+void require_toolkit_for(const std::string& arch, const std::string& version) {
+  if (const std::string reason = shortfall(release_for(arch), version); !reason.empty())
+    throw Error(fmt::format("{} {}; install a newer one, and set CUDA_HOME to it", arch, reason));
+}
+
+std::string toolkit_objection(const Family& family, const std::string& version) {
+  return shortfall(family.toolkit, version);
+}
+
+Buildable toolkit_filter() {
+  struct State {
+    CompilePool compilers{0};
+    std::set<std::string> named;
+  };
+  return [state = std::make_shared<State>()](const Family& family, const Target& target) {
+    if (family.toolkit == Release{} || target.model) return true;
+    std::string version;
+    try {
+      version = state->compilers.version(family.compiler.empty() ? "nvrtc" : family.compiler);
+      require_toolkit_for(target.arch, version);
+    } catch (const Error&) {
+      return true;  // nothing can be built then, and the first attempt says why
+    }
+    const std::string reason = toolkit_objection(family, version);
+    if (!reason.empty() && state->named.insert(family.name).second)
+      fmt::print(stderr, "{} is left out: it {}\n", family.name, reason);
+    return reason.empty();
+  };
+}
+
+}  // namespace tilebook
