@@ -199,7 +199,9 @@ std::vector<std::pair<Key, VariantName>> Store::failures_of_listed(const std::st
 
 std::string Store::some_params(const std::string& op, const std::string& family) {
   sql::Statement row = database_.query(
-      "SELECT params FROM keys k CROSS JOIN measurements ON key_id = k.id WHERE op = ? AND family = ? LIMIT 1", op, family);
+      "SELECT params FROM keys k CROSS JOIN measurements ON key_id = k.id WHERE op = ? AND family = ? LIMIT "
+      "1",
+      op, family);
   return row.next() ? row.text(0) : "";
 }
 

@@ -64,7 +64,8 @@ Workload Session::workload(ShapeView shape) {
           target().backend,
           target().arch,
           op_.flops.try_evaluate(shape).value_or(0),
-          op_.objection(shape).empty() ? op_.bytes(shape) : 0, defined};
+          op_.objection(shape).empty() ? op_.bytes(shape) : 0,
+          defined};
 }
 
 // What the op computes here: its dimensions, its tensors, and each reference that this device may use,

@@ -1,6 +1,7 @@
 #include "db/format/shortlist.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <deque>
 #include <tilebook/error.hpp>
@@ -51,14 +52,15 @@ constexpr const char* kNearby =
     " FROM keys k CROSS JOIN keys n ON (n.op, n.device, n.shape, n.traits, n.layout) = "
     "(k.op, k.device, k.shape, k.traits, k.layout) AND n.id <> k.id AND k.id = ?1 ";
 
-// The lines of a recipe that give its dimensions and tensors.
+// A recipe's dimensions and tensors. Which of them are weights follows from the packer.
 std::string tensors_in(sql::Database& book, std::string_view program) {
   sql::Statement row = book.query("SELECT recipe FROM programs WHERE hash = ?", program);
   std::string tensors;
   for (const std::string_view line : split(row.next() ? row.view(0) : "", '\n')) {
     const std::vector<std::string_view> fields = split(line, '\t');
-    if (line.starts_with("dims") || (fields.size() == 6 && fields[0] == "buffer" && fields[3] != "workspace"))
-      tensors += line;
+    if (line.starts_with("dims")) tensors += line;
+    if (fields.size() == 6 && fields[0] == "buffer" && fields[3] != "workspace")
+      tensors += join(std::array{fields[1], fields[2], fields[3], fields[5]}, "\t");
   }
   return tensors;
 }

@@ -17,11 +17,11 @@ class SnapshotReader {
   SnapshotReader(sql::Database& book, Snapshot& snapshot)
       : snapshot_(snapshot),
         // What a sweep noted of an op comes before what an import made up.
-        keys_(book.prepare(
-            "SELECT op, device, cache, layout, calls, ifnull(d.dims, k.dims), backend, arch, "
-            "ifnull(d.dynamic, "
-            "k.dynamic), shape, id, k.dims, definition FROM keys k LEFT JOIN definitions d USING (op, device) "
-            "WHERE traits = '' AND inputs = '' ORDER BY backend = '', k.updated DESC, id")),
+        keys_(book.prepare("SELECT op, device, cache, layout, calls, ifnull(d.dims, k.dims), backend, arch, "
+                           "ifnull(d.dynamic, "
+                           "k.dynamic), shape, id, k.dims, definition FROM keys k LEFT JOIN definitions d "
+                           "USING (op, device) "
+                           "WHERE traits = '' AND inputs = '' ORDER BY backend = '', k.updated DESC, id")),
         lists_(
             book.prepare("SELECT family, params, origin, time_us, reproducible, provisional, stale, program, "
                          "packer, fingerprint, any_size, varied, broken, large, source FROM shortlist "
@@ -82,7 +82,8 @@ class SnapshotReader {
                                                    keys_.text(7),
                                                    {dims.begin(), dims.end()},
                                                    dynamic,
-                                                   keys_.integer(4), keys_.integer(12)});
+                                                   keys_.integer(4),
+                                                   keys_.integer(12)});
   }
 
   // Flushed times from format 1 serve every number of calls, until their shape is swept with it.
@@ -112,9 +113,11 @@ class SnapshotReader {
                       row.integer(4) != 0,
                       row.integer(5) != 0,
                       row.integer(6) != 0,
-                      built, packer,
+                      built,
+                      packer,
                       row.integer(9),
-                      {row.integer(10) != 0, row.integer(11), row.integer(12), row.integer(13) != 0}, failed});
+                      {row.integer(10) != 0, row.integer(11), row.integer(12), row.integer(13) != 0},
+                      failed});
     }
     return list;
   }

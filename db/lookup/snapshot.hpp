@@ -58,7 +58,7 @@ struct Section {
   std::vector<std::string> dims;
   std::size_t dynamic = 0;
   std::int64_t calls = 1;
-  std::int64_t definition = 0;  // of the op; 0 if it is not known
+  std::int64_t definition = 0;                  // of the op; 0 if it is not known
   std::map<Shape, std::vector<Listing>> lists;  // each from its winner down
 };
 

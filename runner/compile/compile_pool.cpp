@@ -100,7 +100,7 @@ class CompileHelper {
       if (seconds_ > limit) {
         throw ChildDied(
             fmt::format("did not finish in {:.0f} s; TILEBOOK_COMPILE_TIMEOUT sets that limit", limit), true,
-            0);
+            false, 0);
       }
     }
     return answer.get();

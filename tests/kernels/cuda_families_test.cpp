@@ -97,7 +97,8 @@ TEST_F(GpuLargeFamilies, AreRightOnAnOutputActivationsAndWeightsOfOver2To31Eleme
   if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
   const Target target = find_devices().devices.front().target;
   for (const auto& [name, op] : registry_.ops()) {
-    for (const Shape& shape : {Shape{66001, 32768, 256}, Shape{66001, 128, 32768}, Shape{17, 131088, 32768}}) {
+    for (const Shape& shape :
+         {Shape{66001, 32768, 256}, Shape{66001, 128, 32768}, Shape{17, 131088, 32768}}) {
       Words chosen;
       for (const Family* family : registry_.families(op)) {
         if (!family->large || !family->runs_on(target)) continue;
@@ -106,13 +107,16 @@ TEST_F(GpuLargeFamilies, AreRightOnAnOutputActivationsAndWeightsOfOver2To31Eleme
           for (const Variant& variant : variants(family->name, target.arch, tuned, 4)) {
             const Recipe recipe = variant.resolve(target, shape);
             const auto fits = [&](const Buffer& buffer) { return buffer.bytes(shape) < 20e9; };
-            if (recipe.allows(shape) && std::ranges::all_of(recipe.buffers, fits)) chosen.push_back(variant.name());
+            if (recipe.allows(shape) && std::ranges::all_of(recipe.buffers, fits))
+              chosen.push_back(variant.name());
           }
         }
-        std::cout << family->name << " at " << format_shape(shape) << ": " << chosen.size() - before << " variants\n";
+        std::cout << family->name << " at " << format_shape(shape) << ": " << chosen.size() - before
+                  << " variants\n";
       }
       if (chosen.empty()) continue;
-      EXPECT_THAT(tuner(Words{"check", "--op", name, "--shape", format_shape(shape), "--variant"} + chosen), Exits(0));
+      EXPECT_THAT(tuner(Words{"check", "--op", name, "--shape", format_shape(shape), "--variant"} + chosen),
+                  Exits(0));
     }
   }
 }

@@ -18,7 +18,7 @@ Words weights_among(const std::vector<Buffer>& buffers) {
 class PackedActivations : public Sandbox {
  protected:
   PackedActivations() {
-    write("k/pack.cpp", "");
+    write("k/pack.cpp");
     write("k/op.toml", R"(name = "mixed"
 dims = ["N", "M"]
 dynamic = "M"
@@ -61,14 +61,14 @@ TEST_F(PackedActivations, AreDerivedFromAStoredPackerThatCallsThemWeights) {
   const std::string device = local_devices().back().name;
   for (const bool stored_as_weights : {true, false}) {
     Finalist finalist{.measurement = {.layout = "all",
-                                      .family = stored_as_weights ? "older" : "newer",
+                                      .variant = {stored_as_weights ? "older" : "newer"},
                                       .timing = summarize({1})}};
     Recipe& recipe = finalist.program.image.recipe;
     recipe = {.dims = {"N", "M"}, .buffers = layout.buffers, .steps = {{.name = "never_loaded"}}};
     for (Buffer& buffer : recipe.buffers) buffer.weight |= stored_as_weights && !buffer.is_result();
     finalist.packer.image.recipe = layout.packer.recipe.bind(2, std::vector<std::int64_t>(32, 1));
     Store("tilebook.db", Store::Mode::write)
-        .add_final({"mixed", stored_as_weights ? "8x2" : "8x4", device, "cold", "N,M", 1, "cpu", "cpu"},
+        .add_final({{"mixed", stored_as_weights ? "8x2" : "8x4", device}, "N,M", 1, "cpu", "cpu"},
                    {&finalist, 1}, "");
 
     Words per_call;

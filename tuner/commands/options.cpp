@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "runner/compile/toolkit.hpp"
 #include "runner/measure/worker.hpp"
 #include "tuner/commands/command.hpp"
 #include "variants/core/text.hpp"
@@ -86,7 +87,8 @@ std::unique_ptr<Registry> load_registry(const Arguments& arguments) {
 }
 
 Filter read_filter(const Arguments& arguments) {
-  Filter filter{.layout = arguments.text("layout"), .where = arguments.text("where")};
+  Filter filter{
+      .layout = arguments.text("layout"), .where = arguments.text("where"), .buildable = toolkit_filter()};
   for (const std::string& names : arguments.all("family")) {
     for (const std::string_view name : split(names, ',')) filter.families.emplace_back(name);
   }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "runner/compile/builder.hpp"
+#include "runner/compile/toolkit.hpp"
 #include "variants/core/text.hpp"
 #include "variants/files.hpp"
 #include "variants/hash.hpp"
@@ -36,13 +37,12 @@ ShippedEntry read_row(const std::vector<std::string_view>& fields,
                        0,
                        "",
                        header["arch"]},
-          .measurement =
-              {.created = created,
-               .variant = VariantName::parse(fields[2]),
-               .timing = timing,
-               .reproducible = fields[6] == "1",
-               .driver = header["driver"],
-               .origin = "shipped"},
+          .measurement = {.created = created,
+                          .variant = VariantName::parse(fields[2]),
+                          .timing = timing,
+                          .reproducible = fields[6] == "1",
+                          .driver = header["driver"],
+                          .origin = "shipped"},
           .any_size = fields[7] == "1",
           .varied = std::string(fields[8]),
           .code_hash = std::string(fields[9])};
@@ -74,7 +74,7 @@ void add_programs(Builder& builder, const std::vector<Variant>& variants, const 
 }
 
 void ship_shape(std::span<const ShippedEntry> entries, const Registry& registry, Builder& builder,
-                Store& store) {
+                const Buildable& buildable, Store& store) {
   const Workload& key = entries.front().workload;
   const Op& op = registry.op(key.op);
   const Target target = target_for_arch(key.arch);
@@ -84,6 +84,7 @@ void ship_shape(std::span<const ShippedEntry> entries, const Registry& registry,
   for (const ShippedEntry& entry : entries) {
     try {
       const Variant variant = variant_of(entry, registry);
+      if (!buildable(*variant.family, target)) continue;
       Finalist finalist{entry.measurement,
                         variant.family->tolerance,
                         {.any_size = entry.any_size, .large = variant.family->large}};
@@ -207,12 +208,13 @@ Variant variant_of(const ShippedEntry& entry, const Registry& registry) {
 
 void ship(const std::vector<ShippedEntry>& entries, const Registry& registry, Store& store) {
   Builder builder;
+  const Buildable buildable = toolkit_filter();
   for (auto first = entries.begin(); first != entries.end();) {
     const auto last = std::find_if(first, entries.end(), [&](const ShippedEntry& entry) {
       return entry.workload.op != first->workload.op || entry.workload.shape != first->workload.shape ||
              entry.workload.device != first->workload.device;
     });
-    ship_shape({first, last}, registry, builder, store);
+    ship_shape({first, last}, registry, builder, buildable, store);
     first = last;
   }
 }
