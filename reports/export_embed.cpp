@@ -73,7 +73,8 @@ int braces_opened(std::string_view code) {
     const char mark = code[at];
     opened += mark == '{' ? 1 : mark == '}' ? -1 : 0;
     if (mark != '"' && (mark != '\'' || (at > 0 && in_name(code[at - 1])))) continue;
-    while (++at < code.size() && code[at] != mark && code[at] != '\n') at += code[at] == '\\' ? 1 : 0;
+    ++at;
+    while (at < code.size() && code[at] != mark && code[at] != '\n') at += code[at] == '\\' ? 2 : 1;
   }
   return opened;
 }
