@@ -292,7 +292,7 @@ class SourceWriter {
 
   TunedFlags flags_of(const detail::Contender& variant) const {
     const detail::Listing& listing = variant.listing();
-    TunedFlags flags(listing.family + (listing.params.empty() ? "" : ":") + listing.params,
+    TunedFlags flags(listing.variant.text(),
                      listing.program->options, cpu_);
     if (!Embedder::includes_a_library(*listing.program, flags)) flags.folders.clear();
     return flags;

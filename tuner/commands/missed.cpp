@@ -41,19 +41,19 @@ std::optional<Miss> read_row(std::string_view header, std::string_view line, con
   const TextFile file("", fmt::format("{}\n{}", header, line));
   const std::optional<TextTable> table = TextTable::find(file, is_header);
   if (!table) throw Error(kWrongCells);
-  TextTable::Cells row;
+  TextTable::Row row;
   try {
-    table->for_each_row([&](const TextTable::Cells& cells) { row = cells; });
+    table->for_each_row([&](const TextTable::Row& cells) { row = cells; }, {});
   } catch (const Error&) {
     throw Error(kWrongCells);
   }
-  if (row.empty()) return std::nullopt;
+  if (row.cells.empty()) return std::nullopt;
   const auto cell = [&](const char* name) {
-    const std::string& text = row[table->column(name).value()];
+    std::string text(row[table->column(name).value()]);
     if (text.empty()) throw Error(fmt::format("it has no {}", name));
     return text;
   };
-  return Miss{read_count(row[table->column("count").value()], place),
+  return Miss{read_count(std::string(row[table->column("count").value()]), place),
               cell("op"),
               parse_shape(cell("shape")),
               cell("device"),
