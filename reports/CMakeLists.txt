@@ -1,4 +1,4 @@
-tilebook_library(reports PUBLIC tilebook::db)
+tilebook_library(reports PUBLIC tilebook::db PRIVATE Boost::headers nlohmann_json::nlohmann_json)
 
 # The HTML page is compiled in, with the chart libraries that `npm ci` in page/ installs from its lock file.
 set(scripts dom data address table charts parts overview axes variants shape across sources diff main)

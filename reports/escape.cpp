@@ -1,23 +1,17 @@
 #include "reports/escape.hpp"
 
 #include <algorithm>
+#include <boost/locale/utf.hpp>
 
 namespace tilebook::reports {
 namespace {
 
-// The length of the well-formed character that `text` starts with, or 0.
+// The length of the well-formed, printable character that `text` starts with, or 0.
 std::size_t character_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return (lead >= ' ' && lead != 0x7F) || lead == '\t' || lead == '\n' ? 1 : 0;
-  const std::size_t length = lead >= 0xF8 ? 0 : lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : lead >= 0xC0 ? 2 : 0;
-  if (length == 0 || text.size() < length) return 0;
-  char32_t code = lead & (0x7F >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xC0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3F);
-  }
-  constexpr char32_t kLowest[] = {0, 0, 0xA0, 0x800, 0x10000};
-  return code >= kLowest[length] && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF) ? length : 0;
+  const char* end = text.data();
+  const char32_t code = boost::locale::utf::utf_traits<char>::decode(end, text.data() + text.size());
+  const bool control = (code < ' ' && code != '\t' && code != '\n') || (code >= 0x7F && code < 0xA0);
+  return control || code > 0x10FFFF ? 0 : end - text.data();
 }
 
 }  // namespace
@@ -54,32 +48,6 @@ std::string csv_cell(std::string_view text) {
   }
   std::string quoted = "\"";
   for (const char c : cell) quoted.append(c == '"' ? 2 : 1, c);
-  return quoted + '"';
-}
-
-std::string script_string(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char c : clean_text(text)) {
-    switch (c) {
-      case '"':
-        quoted += "\\\"";
-        break;
-      case '\\':
-        quoted += "\\\\";
-        break;
-      case '\n':
-        quoted += "\\n";
-        break;
-      case '\t':
-        quoted += "\\t";
-        break;
-      case '<':
-        quoted += "\\u003c";
-        break;
-      default:
-        quoted += c;
-    }
-  }
   return quoted + '"';
 }
 

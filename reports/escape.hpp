@@ -14,9 +14,6 @@ std::string clean_text(std::string_view text, std::size_t limit = std::string::n
 /// One CSV cell. What a spreadsheet would run as a formula gets an apostrophe in front.
 std::string csv_cell(std::string_view text);
 
-/// A JSON string that is also safe inside a `<script>` element.
-std::string script_string(std::string_view text);
-
 /// A code span on one line, in which nothing links, mentions or renders.
 std::string markdown_code(std::string_view text);
 

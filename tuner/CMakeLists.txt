@@ -1,5 +1,5 @@
 tilebook_library(tuning FOLDERS exchange search shapes sweep text PUBLIC tilebook::runner tilebook::reports
-                 PRIVATE Boost::headers nlohmann_json::nlohmann_json)
+                 nlohmann_json::nlohmann_json PRIVATE Boost::headers)
 
 # The search's inner loops vectorize only at -O3 with GCC.
 set_source_files_properties(search/surrogate.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

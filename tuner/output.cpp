@@ -4,16 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "variants/core/text.hpp"
 
 namespace tilebook {
 namespace {
-
-std::string json_string(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
 
 std::size_t width_of(std::string_view text) {
   return std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; });
@@ -43,50 +38,39 @@ std::string format_table(const std::vector<std::vector<std::string>>& rows) {
   return table;
 }
 
-JsonObject& JsonObject::raw(std::string_view key, std::string_view json) {
-  members_ += fmt::format("{}{}: {}", members_.empty() ? "" : ", ", json_string(key), json);
-  return *this;
-}
-
-JsonObject& JsonObject::text(std::string_view key, std::string_view value) {
-  return raw(key, json_string(value));
-}
-
-JsonObject& JsonObject::number(std::string_view key, double value) {
-  return raw(key, nlohmann::json(value).dump());
-}
-
-JsonObject& JsonObject::params(std::string_view settings) {
-  JsonObject axes;
-  for (const std::string_view setting : split(settings, ',')) {
-    const std::string_view name = setting.substr(0, setting.find('='));
-    const std::string_view value = setting.substr(std::min(name.size() + 1, setting.size()));
-    if (const auto whole = parse_integer(value)) {
-      axes.integer(name, *whole);
-    } else {
-      value == "true" || value == "false" ? axes.raw(name, value) : axes.text(name, value);
-    }
-  }
-  return raw("params", axes.str());
-}
-
-std::string json_array(const std::vector<JsonObject>& objects) {
+std::string format_json(const Json& value) {
+  const auto line = [](const Json& item) {
+    return item.dump(-1, ' ', false, Json::error_handler_t::replace);
+  };
+  if (!value.is_array()) return line(value) + "\n";
   std::string text;
-  for (const JsonObject& object : objects) text += (text.empty() ? "\n  " : ",\n  ") + object.str();
+  for (const Json& item : value) text += (text.empty() ? "\n  " : ",\n  ") + line(item);
   return "[" + text + "\n]\n";
 }
 
-JsonObject to_json(const Workload& workload, const Measurement& measurement) {
-  JsonObject object;
-  object.text("op", workload.op)
-      .text("shape", workload.shape)
-      .text("device", workload.device)
-      .text("layout", measurement.layout);
-  object.text("cache", workload.cache)
-      .text("family", measurement.variant.family)
-      .params(measurement.variant.params);
-  object.text("status", status_name(measurement.status));
-  return object.number("time_us", measurement.timing.samples.empty() ? NAN : measurement.timing.median);
+Json params_json(std::string_view settings) {
+  Json axes = Json::object();
+  for (const std::string_view setting : split(settings, ',')) {
+    const std::string name(setting.substr(0, setting.find('=')));
+    const std::string_view value = setting.substr(std::min(name.size() + 1, setting.size()));
+    const auto whole = parse_integer(value);
+    axes[name] = whole                                 ? Json(*whole)
+                 : value == "true" || value == "false" ? Json(value == "true")
+                                                       : Json(value);
+  }
+  return axes;
+}
+
+Json result_json(const Key& key, const Measurement& measurement) {
+  return {{"op", key.op},
+          {"shape", key.shape},
+          {"device", key.device},
+          {"layout", measurement.layout},
+          {"cache", key.cache},
+          {"family", measurement.variant.family},
+          {"params", params_json(measurement.variant.params)},
+          {"status", status_name(measurement.status)},
+          {"time_us", measurement.timing.samples.empty() ? NAN : measurement.timing.median}};
 }
 
 }  // namespace tilebook

@@ -1,7 +1,7 @@
 // Tables and JSON for standard output.
 #pragma once
 
-#include <cstdint>
+#include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,28 +13,15 @@ namespace tilebook {
 /// Rows under a header, in columns. A header that starts with `>` makes its column flush right.
 std::string format_table(const std::vector<std::vector<std::string>>& rows);
 
-/// Builds one JSON object.
-class JsonObject {
- public:
-  JsonObject& text(std::string_view key, std::string_view value);
-  JsonObject& number(std::string_view key, double value);  // null unless it is finite
-  JsonObject& integer(std::string_view key, std::int64_t value) { return raw(key, std::to_string(value)); }
-  JsonObject& flag(std::string_view key, bool value) { return raw(key, value ? "true" : "false"); }
-  JsonObject& raw(std::string_view key, std::string_view json);
+using Json = nlohmann::ordered_json;
 
-  /// `AXIS=1,OTHER=true` as an object of numbers, booleans and strings.
-  JsonObject& params(std::string_view settings);
+/// On one line; an array has one for each item.
+std::string format_json(const Json& value);
 
-  std::string str() const { return "{" + members_ + "}"; }
-
- private:
-  std::string members_;
-};
-
-/// One object a line.
-std::string json_array(const std::vector<JsonObject>& objects);
+/// `AXIS=1,OTHER=true` as an object of numbers, booleans and strings.
+Json params_json(std::string_view settings);
 
 /// The key, the variant, its status and its time.
-JsonObject to_json(const Workload& workload, const Measurement& measurement);
+Json result_json(const Key& key, const Measurement& measurement);
 
 }  // namespace tilebook

@@ -62,8 +62,13 @@ void write_book(const fs::path& path, int shapes, int variants) {
     std::vector<Measurement> results;
     results.reserve(variants);
     for (int index = 0; index < variants; ++index) results.push_back(generate(index, shape, random));
-    store.append({"generated", fmt::format("{}x{}", m, n), "none", "cold", "M,N", 0, "cuda", "sm_90",
-                  8192 * m * n, 2048 * n},
+    store.append({{"generated", fmt::format("{}x{}", m, n), "none"},
+                  "M,N",
+                  0,
+                  "cuda",
+                  "sm_90",
+                  8192 * m * n,
+                  2048 * n},
                  results);
   }
   fs::rename(draft, path);

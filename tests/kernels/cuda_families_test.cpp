@@ -111,8 +111,7 @@ TEST_F(GpuLargeFamilies, AreRightOnAnOutputActivationsAndWeightsOfOver2To31Eleme
               chosen.push_back(variant.name());
           }
         }
-        std::cout << family->name << " at " << format_shape(shape) << ": " << chosen.size() - before
-                  << " variants\n";
+        EXPECT_GT(chosen.size(), before) << family->name << " at " << format_shape(shape);
       }
       if (chosen.empty()) continue;
       EXPECT_THAT(tuner(Words{"check", "--op", name, "--shape", format_shape(shape), "--variant"} + chosen),

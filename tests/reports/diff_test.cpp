@@ -43,7 +43,7 @@ TEST_F(Diff, FailsPastTheThresholdAcrossDrivers) {
   EXPECT_THAT(ran.out, AllOf(ContainsRegex("10.00 +10.80 +\\+8.0% +regressed +driver '570.1' to '580.2'"),
                              HasSubstr("1 slower by more than 5%, 1 not measured again")));
   EXPECT_THAT(diff({"--threshold", "8.5%"}), Exits(0));
-  EXPECT_THAT(diff({"--json"}).out, HasSubstr(R"("verdict": "regressed", "change_percent": 8.0)"));
+  EXPECT_THAT(diff({"--json"}).out, HasSubstr(R"("verdict":"regressed","change_percent":8.0)"));
   EXPECT_THAT(diff({"--markdown", "-"}).out,
               HasSubstr("| **regressed** | 10.00 (9.980–10.02) | 10.80 (10.78–10.82) | +8.0% |"));
 }

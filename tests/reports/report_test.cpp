@@ -5,6 +5,7 @@
 #include "books.hpp"
 #include "reports/escape.hpp"
 #include "reports/failures.hpp"
+#include "reports/page.hpp"
 #include "support/sandbox.hpp"
 #include "variants/core/text.hpp"
 #include "variants/files.hpp"
@@ -109,9 +110,10 @@ TEST(Escapes, AnyBytesComeBackFromEachFormat) {
     std::string text;
     for (auto length = random() % 8; length > 0; --length) text += pieces[random() % pieces.size()];
     const std::string clean = reports::clean_text(text);
-    const std::string json = reports::script_string(text);
-    ASSERT_EQ(nlohmann::json::parse(json), clean);  // it refuses what is not UTF-8
-    ASSERT_THAT(json, Not(HasSubstr("<")));
+    // The data end at the first `<`, which must be that of their script element's end.
+    const std::string page = reports::html_report({}, text);
+    const std::size_t start = page.find(R"({"book":)");
+    ASSERT_EQ(nlohmann::json::parse(page.substr(start, page.find('<', start) - start))["book"], clean);
     const bool formula = trim(clean).starts_with('=') || trim(clean).starts_with('@');
     ASSERT_THAT(parse_csv("a," + reports::csv_cell(text) + "\n"),
                 ElementsAre(Words{"a", (formula ? "'" : "") + clean}));

@@ -18,7 +18,7 @@ Words weights_among(const std::vector<Buffer>& buffers) {
 class PackedActivations : public Sandbox {
  protected:
   PackedActivations() {
-    write("k/pack.cpp");
+    write("k/pack.cpp", "");
     write("k/op.toml", R"(name = "mixed"
 dims = ["N", "M"]
 dynamic = "M"
@@ -69,7 +69,7 @@ TEST_F(PackedActivations, AreDerivedFromAStoredPackerThatCallsThemWeights) {
     finalist.packer.image.recipe = layout.packer.recipe.bind(2, std::vector<std::int64_t>(32, 1));
     Store("tilebook.db", Store::Mode::write)
         .add_final({{"mixed", stored_as_weights ? "8x2" : "8x4", device}, "N,M", 1, "cpu", "cpu"},
-                   {&finalist, 1}, "");
+                   {&finalist, 1});
 
     Words per_call;
     for (const TensorSpec& spec : Launcher(Book::open("tilebook.db"), "mixed", "cpu").tensors({8, 2})) {

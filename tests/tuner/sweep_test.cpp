@@ -56,7 +56,7 @@ TEST_F(Sweep, StoresTheWinnerWithItsIntervalAndRepeatsNothing) {
   const Words book = rows("SELECT * FROM results");
   EXPECT_THAT(sweep(), Measures(0));
   EXPECT_EQ(rows("SELECT * FROM results"), book);
-  EXPECT_THAT(sweep({"--json"}).out, HasSubstr(R"("family": "f", "params": {"V": 1}, "status": "ok")"));
+  EXPECT_THAT(sweep({"--json"}).out, HasSubstr(R"("family":"f","params":{"V":1},"status":"ok")"));
   EXPECT_THAT(sweep({"--retune"}), Measures(3));
 }
 
@@ -269,7 +269,7 @@ TEST_F(Usage, EveryCommandHasHelpWithAnExample) {
     EXPECT_THAT(help.out, HasSubstr("example:\n  tuner " + name));
   }
   EXPECT_THAT(tuner({}), Exits(2));
-  EXPECT_THAT(tuner({"devices", "--json"}).out, HasSubstr(R"("id": "cpu")"));
+  EXPECT_THAT(tuner({"devices", "--json"}).out, HasSubstr(R"("id":"cpu")"));
 }
 
 TEST_F(Usage, EachMistakeGetsOneLineAndMakesNoBook) {

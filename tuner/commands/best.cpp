@@ -80,16 +80,20 @@ void check_usage(const Arguments& arguments, const Shape& shape, const std::vect
 void print(const Answer& answer, const Shape& shape, bool json) {
   const auto& [table, choice] = answer;
   if (json) {
-    JsonObject object;
-    object.text("op", table.op()).text("shape", format_shape(shape)).text("device", table.device());
-    object.text("layout", table.layout())
-        .text("cache", table.cache())
-        .text("family", choice.family())
-        .params(choice.params());
-    object.text("status", "ok").number("time_us", choice.time_us()).flag("exact", choice.exact());
-    object.flag("provisional", choice.provisional()).flag("reproducible", choice.reproducible());
-    object.flag("stale", choice.stale());
-    fmt::print("{}\n", object.text("origin", choice.origin()).str());
+    fmt::print("{}", format_json({{"op", table.op()},
+                                  {"shape", format_shape(shape)},
+                                  {"device", table.device()},
+                                  {"layout", table.layout()},
+                                  {"cache", table.cache()},
+                                  {"family", choice.family()},
+                                  {"params", params_json(choice.params())},
+                                  {"status", "ok"},
+                                  {"time_us", choice.time_us()},
+                                  {"exact", choice.exact()},
+                                  {"provisional", choice.provisional()},
+                                  {"reproducible", choice.reproducible()},
+                                  {"stale", choice.stale()},
+                                  {"origin", choice.origin()}}));
     return;
   }
   fmt::print("{}{}{}\n", choice.family(), choice.params().empty() ? "" : ":", choice.params());

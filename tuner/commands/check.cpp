@@ -19,30 +19,30 @@ int run(const Arguments& arguments) {
   worker.prepare(session.problem(shape));
 
   std::size_t failed = 0;
-  std::vector<JsonObject> objects;
-  session.builder().build_each(variants, session.target(), shape,
-                               [&](const Variant& variant, const BuildPlan& plan, const Built& built) {
-                                 Measurement result = session.describe(variant, plan, shape);
-                                 Outcome outcome = outcome_of(built);
-                                 if (built.error.empty()) {
-                                   Trial trial = session.trial(*variant.family, built.image);
-                                   // The instruction model checks each access itself, and is slow.
-                                   trial.thorough = result.role == Role::candidate && !session.target().model;
-                                   outcome = worker.verify(trial);
-                                 }
-                                 session.apply(outcome, Checks::screening, result);
-                                 failed += result.status == Status::ok ? 0 : 1;
-                                 if (arguments.has("json")) {
-                                   objects.push_back(to_json(session.workload(shape), result)
-                                                         .text("message", result.message)
-                                                         .flag("reproducible", result.reproducible));
-                                 } else {
-                                   fmt::print("{}  {}{}{}\n", status_name(result.status), variant.name(),
-                                              result.message.empty() ? "" : ": ", result.message);
-                                   std::fflush(stdout);
-                                 }
-                               });
-  if (arguments.has("json")) fmt::print("{}", json_array(objects));
+  Json objects = Json::array();
+  session.builder().build_each(
+      variants, session.target(), shape,
+      [&](const Variant& variant, const BuildPlan& plan, const Built& built) {
+        Measurement result = session.describe(variant, plan, shape);
+        Outcome outcome = outcome_of(built);
+        if (built.error.empty()) {
+          Trial trial = session.trial(*variant.family, built.image);
+          // The instruction model checks each access itself, and is slow.
+          trial.thorough = result.role == Role::candidate && !session.target().model;
+          outcome = worker.verify(trial);
+        }
+        session.apply(outcome, Checks::screening, result);
+        failed += result.status == Status::ok ? 0 : 1;
+        if (arguments.has("json")) {
+          objects.push_back(result_json(session.workload(shape), result));
+          objects.back().update({{"message", result.message}, {"reproducible", result.reproducible}});
+        } else {
+          fmt::print("{}  {}{}{}\n", status_name(result.status), variant.name(),
+                     result.message.empty() ? "" : ": ", result.message);
+          std::fflush(stdout);
+        }
+      });
+  if (arguments.has("json")) fmt::print("{}", format_json(objects));
   fmt::print(stderr, "{} of {} passed on {}\n", variants.size() - failed, variants.size(),
              session.device().name);
   return failed == 0 ? kDone : kFailed;

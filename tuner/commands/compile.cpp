@@ -57,7 +57,7 @@ int run(const Arguments& arguments) {
 
   Builder builder;
   std::size_t failed = 0;
-  std::vector<JsonObject> objects;
+  Json objects = Json::array();
   builder.build_each(
       variants, target, shape, [&](const Variant& variant, const BuildPlan& /*plan*/, const Built& built) {
         const bool ok = built.error.empty();
@@ -68,17 +68,16 @@ int run(const Arguments& arguments) {
         failed += ok ? 0 : 1;
         const auto resources = resources_of(launched_kernels(built.image, shape));
         if (arguments.has("json")) {
-          objects.emplace_back()
-              .text("op", op.name)
-              .text("shape", format_shape(shape))
-              .text("arch", target.arch)
-              .text("family", variant.family->name)
-              .params(variant.params())
-              .text("status", status)
-              .text("message", built.error)
-              .text("binary", hash_of({binary}))
-              .text("file", file);
-          for (const auto& [name, amount] : resources) objects.back().integer(name, amount);
+          objects.push_back({{"op", op.name},
+                             {"shape", format_shape(shape)},
+                             {"arch", target.arch},
+                             {"family", variant.family->name},
+                             {"params", params_json(variant.params())},
+                             {"status", status},
+                             {"message", built.error},
+                             {"binary", hash_of({binary})},
+                             {"file", file}});
+          for (const auto& [name, amount] : resources) objects.back()[name] = amount;
         } else {
           std::string used;
           for (const auto& [name, amount] : resources)
@@ -90,7 +89,7 @@ int run(const Arguments& arguments) {
                      built.error, file);
         }
       });
-  if (arguments.has("json")) fmt::print("{}", json_array(objects));
+  if (arguments.has("json")) fmt::print("{}", format_json(objects));
   fmt::print(stderr, "{} of {} compiled for {}\n", variants.size() - failed, variants.size(), target.arch);
   return failed == 0 ? kDone : kFailed;
 }

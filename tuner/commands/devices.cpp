@@ -10,24 +10,23 @@ namespace {
 int run(const Arguments& arguments) {
   const DeviceList list = find_devices();
   std::vector<std::vector<std::string>> rows = {{"device", "name", "arch", ">memory", "driver"}};
-  std::vector<JsonObject> objects;
+  Json objects = Json::array();
   for (const DeviceInfo& info : list.devices) {
     rows.push_back({info.id, info.name, info.target.arch,
                     fmt::format("{:.0f} GiB", static_cast<double>(info.memory) / (1 << 30)), info.driver});
-    JsonObject limits;
+    Json limits;
     for (std::size_t i = 0; i < kLimitNames.size(); ++i)
-      limits.integer(kLimitNames[i], info.target.limits[i]);
-    objects.emplace_back()
-        .text("id", info.id)
-        .text("device", info.name)
-        .text("backend", info.target.backend)
-        .text("arch", info.target.arch)
-        .text("driver", info.driver)
-        .integer("memory", info.memory)
-        .raw("limits", limits.str());
+      limits[std::string(kLimitNames[i])] = info.target.limits[i];
+    objects.push_back({{"id", info.id},
+                       {"device", info.name},
+                       {"backend", info.target.backend},
+                       {"arch", info.target.arch},
+                       {"driver", info.driver},
+                       {"memory", info.memory},
+                       {"limits", limits}});
   }
   for (const std::string& note : list.notes) fmt::print(stderr, "{}\n", note);
-  fmt::print("{}", arguments.has("json") ? json_array(objects) : format_table(rows));
+  fmt::print("{}", arguments.has("json") ? format_json(objects) : format_table(rows));
   return kDone;
 }
 

@@ -64,34 +64,31 @@ std::string as_text(const Diff& diff) {
   return reports::clean_text(text) + diff.summary() + '\n';
 }
 
-std::string as_json(const std::optional<Winner>& winner) {
-  if (!winner) return "null";
-  JsonObject object;
-  object.text("family", winner->variant.family)
-      .params(winner->variant.params)
-      .number("time_us", winner->time.median);
-  object.number("low_us", winner->time.low).number("high_us", winner->time.high);
-  return object.text("driver", winner->driver)
-      .text("compiler", winner->compiler)
-      .text("date", winner->date)
-      .str();
+Json as_json(const std::optional<Winner>& winner) {
+  if (!winner) return nullptr;
+  return {{"family", winner->variant.family}, {"params", params_json(winner->variant.params)},
+          {"time_us", winner->time.median},   {"low_us", winner->time.low},
+          {"high_us", winner->time.high},     {"driver", winner->driver},
+          {"compiler", winner->compiler},     {"date", winner->date}};
 }
 
 std::string as_json(const Diff& diff) {
-  std::vector<JsonObject> objects;
+  Json objects = Json::array();
   for (const Change& change : diff.changes) {
-    const Workload& workload = change.workload;
-    JsonObject& object = objects.emplace_back();
-    object.text("op", workload.op).text("shape", workload.shape).text("device", workload.device);
-    object.text("layout", change.workload.layout)
-        .text("cache", workload.cache)
-        .integer("calls", workload.calls)
-        .text("verdict", verdict_name(change.verdict));
-    object.number("change_percent", (change.ratio().value_or(NAN) - 1) * 100)
-        .text("notes", join(change.notes(), "; "));
-    object.raw("old", as_json(change.before)).raw("new", as_json(change.after));
+    const Key& key = change.workload;
+    objects.push_back({{"op", key.op},
+                       {"shape", key.shape},
+                       {"device", key.device},
+                       {"layout", key.layout},
+                       {"cache", key.cache},
+                       {"calls", key.calls},
+                       {"verdict", verdict_name(change.verdict)},
+                       {"change_percent", (change.ratio().value_or(NAN) - 1) * 100},
+                       {"notes", join(change.notes(), "; ")},
+                       {"old", as_json(change.before)},
+                       {"new", as_json(change.after)}});
   }
-  return json_array(objects);
+  return format_json(objects);
 }
 
 int run(const Arguments& arguments) {

@@ -19,20 +19,19 @@ int run(const Arguments& arguments) {
     return kDone;
   }
   const std::vector<Variant> variants = choose_variants(arguments, *registry, op, target, shape);
-  std::vector<JsonObject> objects;
+  Json objects = Json::array();
   for (const Variant& variant : variants) {
     if (!arguments.has("json")) {
       fmt::print("{}\n", variant.name());
       continue;
     }
-    objects.emplace_back()
-        .text("op", op.name)
-        .text("shape", format_shape(shape))
-        .text("layout", variant.family->layout->name)
-        .text("family", variant.family->name)
-        .params(variant.params());
+    objects.push_back({{"op", op.name},
+                       {"shape", format_shape(shape)},
+                       {"layout", variant.family->layout->name},
+                       {"family", variant.family->name},
+                       {"params", params_json(variant.params())}});
   }
-  if (arguments.has("json")) fmt::print("{}", json_array(objects));
+  if (arguments.has("json")) fmt::print("{}", format_json(objects));
   return variants.empty() ? kFailed : kDone;
 }
 

@@ -84,28 +84,22 @@ std::string as_table(const std::vector<Row>& rows) {
 }
 
 std::string as_json(const std::vector<Row>& rows) {
-  std::vector<JsonObject> objects;
+  Json objects = Json::array();
   for (const Row& row : rows) {
-    JsonObject counts;
-    for (const auto& [status, count] : row.counts) counts.integer(status_name(status), count);
-    JsonObject object;
-    if (row.winner) {
-      object = to_json(*row.workload, *row.winner);
-    } else {
-      object.text("op", row.workload->op)
-          .text("shape", row.workload->shape)
-          .text("device", row.workload->device)
-          .text("cache", row.workload->cache);
-      for (const char* key : {"layout", "family", "params", "status", "time_us"}) object.raw(key, "null");
+    Json& object = objects.emplace_back(result_json(*row.workload, row.winner.value_or(Measurement())));
+    for (const char* key : {"layout", "family", "params", "status"}) {
+      if (!row.winner) object[key] = nullptr;
     }
-    if (row.is_partial()) object.integer("measured", row.swept->measured).integer("space", row.swept->space);
-    objects.push_back(object.number("gb_per_s", row.gigabytes())
-                          .number("tflop_per_s", row.teraflops())
-                          .number("baseline_us", row.baseline_us)
-                          .number("floor_us", row.floor_us)
-                          .raw("counts", counts.str()));
+    if (row.is_partial())
+      object.update({{"measured", row.swept->measured}, {"space", std::llround(row.swept->space)}});
+    object.update({{"gb_per_s", row.gigabytes()},
+                   {"tflop_per_s", row.teraflops()},
+                   {"baseline_us", row.baseline_us},
+                   {"floor_us", row.floor_us},
+                   {"counts", Json::object()}});
+    for (const auto& [status, count] : row.counts) object["counts"][std::string(status_name(status))] = count;
   }
-  return json_array(objects);
+  return format_json(objects);
 }
 
 }  // namespace
