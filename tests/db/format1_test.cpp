@@ -120,7 +120,7 @@ TEST_F(Format1, AKillDuringTheUpgradeLeavesAWholeBook) {
           "'', '', "
           "'', '', '', 'local', NULL, NULL, NULL, NULL FROM n");
   const std::string summary =
-      "SELECT count(*), total(time_us), (SELECT group_concat(id) FROM winners) FROM measurements";
+      "SELECT count(*), total(time_us), (SELECT total(time_us) || max(id) || count(*) FROM (SELECT * FROM winners ORDER BY id)) FROM measurements";
   const Words before = rows(summary, "old.db");
   const auto size = fs::file_size("old.db");
   for (const double share : {1.0, 1.5}) {

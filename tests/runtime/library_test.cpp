@@ -141,7 +141,7 @@ TEST_F(Lookup, BestPrintsAndExits) {
   EXPECT_THAT(
       only.out,
       HasSubstr(
-          R"("params": {"TILE": 64, "FUSED": true, "MODE": "fast"}, "status": "ok", "time_us": 5.0, "exact": true)"));
+          R"("params":{"TILE":64,"FUSED":true,"MODE":"fast"},"status":"ok","time_us":5.0,"exact":true)"));
   EXPECT_THAT(only.err, HasSubstr("its only device"));
   EXPECT_THAT(best({"--shape", "9x640x64", "--device", kGpu}).out, HasSubstr("not exact"));
   EXPECT_THAT(best({"--shape", "9x640x64", "--exact"}), Exits(1));

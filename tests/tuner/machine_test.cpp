@@ -40,6 +40,14 @@ TEST_F(Machine, ATimeoutHoldsOnlyForTheTimeThatWasAllowed) {
   EXPECT_THAT(sweep({"--recheck", "--timeout", "0.1"}), Exits(0));
 }
 
+TEST_F(Machine, AnEditThatTimesOutFailsTheSweepThoughTheOldBinaryServes) {
+  family("f", "1", "");
+  ASSERT_THAT(sweep(), Measures(1));
+  family("f", "1", "usleep(400000);");
+  EXPECT_THAT(sweep({"--timeout", "0.1"}), Exits(1));
+  EXPECT_THAT(winners(), ElementsAre("V=1"));
+}
+
 TEST_F(Machine, TimeDoesNotCountWhileAJobIsSuspended) {
   family("f", "1", kPause);
   for (const bool whole_job : {true, false}) {

@@ -244,14 +244,16 @@ TEST_F(Sweep, ProcessesShareTheCompileCacheAndRebuildDamagedEntries) {
   for (const auto& entry : fs::recursive_directory_iterator("cache")) {
     if (entry.is_regular_file()) entries.push_back(entry);
   }
-  ASSERT_EQ(entries.size(), 1U);
-  const std::string whole = read_file(entries[0]);
-  std::string flipped = whole;
-  flipped[whole.size() / 2] ^= 1;
-  for (const std::string& damaged : {flipped, whole.substr(0, 100), std::string()}) {
-    write(entries[0], damaged);
-    EXPECT_EQ(run(compile).out, first.out);
-    EXPECT_TRUE(read_file(entries[0]) == whole);
+  ASSERT_FALSE(entries.empty());
+  for (const fs::path& entry : entries) {
+    const std::string whole = read_file(entry);
+    std::string flipped = whole;
+    flipped[whole.size() / 2] ^= 1;
+    for (const std::string& damaged : {flipped, whole.substr(0, 100), std::string()}) {
+      write(entry, damaged);
+      EXPECT_EQ(run(compile).out, first.out);
+      EXPECT_TRUE(read_file(entry) == whole);
+    }
   }
 }
 

@@ -19,6 +19,7 @@ struct Row {
   double baseline_us = NAN;
   double floor_us = NAN;
   std::map<Status, int> counts;
+  bool source_failed = false;  // the winner is the book's binary, because today's was built and did not run
 
   bool is_partial() const { return static_cast<double>(swept->measured) < swept->space; }
   double time_us() const { return winner ? winner->timing.median : NAN; }
@@ -33,6 +34,8 @@ std::vector<Row> rows_of(Store& store, const Swept& swept, const std::string& la
   for (const Finalist& entry : store.shortlists(workload)) {
     const Measurement& result = entry.measurement;
     if (entry.winner && (layout.empty() || layout == result.layout)) winners.push_back(result);
+    if (entry.winner && (entry.newest.status == Status::timeout || entry.newest.status == Status::launch_error))
+      common.source_failed = true;
     if (result.role == Role::baseline)
       common.baseline_us = std::fmin(common.baseline_us, result.timing.median);
     if (result.role == Role::floor) common.floor_us = std::fmin(common.floor_us, result.timing.median);
@@ -109,7 +112,7 @@ Summary summarize_sweep(Store& store, const std::vector<Swept>& swept, const std
   std::vector<Row> rows;
   for (const Swept& shape : swept) {
     for (const Row& row : rows_of(store, shape, layout))
-      summary.complete = rows.emplace_back(row).winner && summary.complete;
+      summary.complete = rows.emplace_back(row).winner && !row.source_failed && summary.complete;
   }
   summary.text = json ? as_json(rows) : as_table(rows);
   return summary;

@@ -16,7 +16,7 @@ struct Swept {
 
 struct Summary {
   std::string text;
-  bool complete = true;  // every shape has a winner
+  bool complete = true;  // every shape has a winner, whose source has not just failed to run
 };
 
 /// The table, or the JSON, that closes a sweep: a row for each shape's winner in each layout, or in just
