@@ -7,7 +7,7 @@ endfunction()
 
 # Makes the library tilebook::NAME from the sources in this folder and in its FOLDERS.
 #
-# Headers are included by their path from the top, as "db/store.hpp". A library sees them through a folder of links
+# Headers are included by their path from the top, as "db/store/store.hpp". A library sees them through a folder of links
 # that holds only its own, so including a part that it does not link fails to compile. Public headers are under
 # include/.
 function(tilebook_library name)
@@ -58,4 +58,11 @@ function(tilebook_use_hip target platform)
     cmake_path(GET TILEBOOK_CUDA_DRIVER PARENT_PATH folder)
     target_link_libraries(${target} PRIVATE ${TILEBOOK_CUDART} -L${folder} -lcuda)
   endif()
+endfunction()
+
+# Puts a folder of the source at share/tilebook/NAME, where the tuner finds it in the build folder as in an installation.
+function(tilebook_share name folder)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/tilebook)
+  file(RELATIVE_PATH target ${PROJECT_BINARY_DIR}/share/tilebook ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+  file(CREATE_LINK ${target} ${PROJECT_BINARY_DIR}/share/tilebook/${name} SYMBOLIC)
 endfunction()

@@ -2,3 +2,4 @@ tilebook_library(runner FOLDERS process compile measure PUBLIC tilebook::db tile
                  PRIVATE benchmark::benchmark nlohmann_json::nlohmann_json)
 tilebook_use_cuda_headers(tilebook_runner)
 tilebook_use_hip(tilebook_runner amd)  # for hipRTC
+tilebook_share(hip compile/hip_headers)

@@ -6,7 +6,7 @@
 #include <deque>
 #include <tilebook/error.hpp>
 
-#include "db/format/standings.hpp"
+#include "db/format/shortlist_rule.hpp"
 #include "variants/core/expr.hpp"
 #include "variants/core/text.hpp"
 
@@ -105,13 +105,13 @@ class Updater {
       std::int64_t& when = history.failed_nearby[nearby_.integer(1)];
       when = std::max(when, nearby_.integer(2));
     }
-    const Standings standings = standings_of(history);
+    const Shortlist chosen = choose_shortlist(history);
 
     clear_.run(key);
     int rank = 0;
-    for (const Standings::Place& place : standings.shortlist) {
+    for (const Shortlist::Place& place : chosen.places) {
       const KeyHistory::Result& result = history.results[place.result];
-      list_.run(key, rank++, standings.provisional, place.stale, result.source, sql::Blob{result.id});
+      list_.run(key, rank++, chosen.provisional, place.stale, result.source, sql::Blob{result.id});
     }
     std::map<std::int64_t, Withdrawal> before;
     for (withdrawals_.with(key); withdrawals_.next();) {
@@ -119,9 +119,9 @@ class Updater {
                                          static_cast<Checks>(withdrawals_.integer(2)),
                                          withdrawals_.integer(3) != 0};
     }
-    for (const auto& [program, what] : standings.withdrawals)
+    for (const auto& [program, what] : chosen.withdrawals)
       withdraw_.run(key, program, what.created, static_cast<int>(what.checks), what.everywhere);
-    if (before == standings.withdrawals) nearby.clear();
+    if (before == chosen.withdrawals) nearby.clear();
     return nearby;
   }
 

@@ -20,13 +20,13 @@ double doublings(double a, double b) noexcept { return std::abs(std::log2(a / b)
 
 Series::Series(std::span<const TunedShape> points, std::size_t dynamic)
     : points_(points), dynamic_(dynamic), fixed_us_(std::numeric_limits<double>::max()) {
-  std::map<const Contender*, std::size_t> places;
+  std::map<const TableVariant*, std::size_t> places;
   for (std::size_t point = 0; point < points.size(); ++point) {
-    for (const Entry& entry : points[point].entries) {
-      const auto [place, added] = places.try_emplace(entry.contender, curves_.size());
+    for (const ShortlistRow& row : points[point].rows) {
+      const auto [place, added] = places.try_emplace(row.variant, curves_.size());
       if (added) curves_.emplace_back();
-      curves_[place->second].push_back({point, &entry});
-      fixed_us_ = std::min(fixed_us_, entry.listing->time_us / 2);
+      curves_[place->second].push_back({point, &row});
+      fixed_us_ = std::min(fixed_us_, row.time_us / 2);
     }
   }
 }
@@ -63,24 +63,24 @@ double Series::scaled(double time_us, double work_ratio) const noexcept {
 
 double Series::time_at(const Curve& curve, std::size_t point) const noexcept {
   const Sample& sample = nearest(curve, size_at(point));
-  const double measured = sample.entry->listing->time_us;
+  const double measured = sample.row->time_us;
   if (sample.point == point) return measured;
-  const Contender& contender = *sample.entry->contender;
+  const TableVariant& variant = *sample.row->variant;
   const TunedShape& there = points_[point];
-  double least = there.entries[(there.entries.size() - 1) / 2].listing->time_us * kUnlisted;
-  if (!contender.recipe().allows(there.shape)) least = 0;  // it was not in that race
+  double least = there.rows[(there.rows.size() - 1) / 2].time_us * kUnlisted;
+  if (!variant.recipe().allows(there.shape)) least = 0;  // it was not in that race
   const double time_us = std::max(
-      least, scaled(measured, contender.work(there.shape) / contender.work(points_[sample.point].shape)));
+      least, scaled(measured, variant.work(there.shape) / variant.work(points_[sample.point].shape)));
   return sample.point > point ? std::min(time_us, measured) : time_us;  // less work takes no longer
 }
 
 Estimate Series::estimate(const Curve& curve, ShapeView shape) const noexcept {
-  const Contender& contender = *curve.front().entry->contender;
+  const TableVariant& variant = *curve.front().row->variant;
   const auto size = static_cast<double>(shape[dynamic_]);
   std::array<std::int64_t, kMaxDims> sizes{};
   std::ranges::copy(points_.front().shape, sizes.begin());
   sizes[dynamic_] = shape[dynamic_];
-  const double work = contender.work({sizes.data(), shape.size()});
+  const double work = variant.work({sizes.data(), shape.size()});
 
   // Between two tuned sizes the time is linear in the work; beyond the last it is scaled.
   const auto next = static_cast<std::size_t>(
@@ -89,27 +89,27 @@ Estimate Series::estimate(const Curve& curve, ShapeView shape) const noexcept {
       points_.begin());
   const std::size_t high = std::min(next, points_.size() - 1);
   const std::size_t low = next == 0 ? 0 : next - 1;
-  const double low_work = contender.work(points_[low].shape);
-  const double high_work = contender.work(points_[high].shape);
+  const double low_work = variant.work(points_[low].shape);
+  const double high_work = variant.work(points_[high].shape);
   double time_us = low_work < high_work
                        ? std::lerp(time_at(curve, low), time_at(curve, high),
                                    std::clamp((work - low_work) / (high_work - low_work), 0.0, 1.0))
                        : scaled(time_at(curve, high), work / high_work);
 
-  if (!holds(shape)) time_us = scaled(time_us, contender.work(shape) / work);
+  if (!holds(shape)) time_us = scaled(time_us, variant.work(shape) / work);
   const Sample& sample = nearest(curve, size);
   const double gap = doublings(size_at(sample.point), size) -
                      std::min(doublings(size_at(low), size), doublings(size_at(high), size));
-  return {sample.entry, time_us * (1 + kDoubt * gap)};
+  return {sample.row, time_us * (1 + kDoubt * gap)};
 }
 
 std::optional<Estimate> Series::best(ShapeView shape) const noexcept {
   std::optional<Estimate> best;
   for (const Curve& curve : curves_) {
-    const Contender& contender = *curve.front().entry->contender;
-    if (!contender.recipe().allows(shape)) continue;
+    const TableVariant& variant = *curve.front().row->variant;
+    if (!variant.recipe().allows(shape)) continue;
     const Estimate next = estimate(curve, shape);
-    if ((!best || next.time_us < best->time_us) && contender.takes(shape)) best = next;
+    if ((!best || next.time_us < best->time_us) && variant.takes(shape)) best = next;
   }
   return best;
 }
@@ -117,7 +117,7 @@ std::optional<Estimate> Series::best(ShapeView shape) const noexcept {
 std::vector<Estimate> Series::all(ShapeView shape) const {
   std::vector<Estimate> estimates;
   for (const Curve& curve : curves_) {
-    if (curve.front().entry->contender->takes(shape)) estimates.push_back(estimate(curve, shape));
+    if (curve.front().row->variant->takes(shape)) estimates.push_back(estimate(curve, shape));
   }
   return estimates;
 }

@@ -5,23 +5,17 @@
 #include <span>
 #include <vector>
 
-#include "db/lookup/contender.hpp"
+#include "db/lookup/table_variant.hpp"
 
 namespace tilebook::detail {
 
-/// One contender's time on one tuned shape.
-struct Entry {
-  const Listing* listing;
-  const Contender* contender;
-};
-
 struct TunedShape {
   ShapeView shape;
-  std::span<const Entry> entries;  // from the winner down; never empty
+  std::span<const ShortlistRow> rows;  // from the winner down; never empty
 };
 
 struct Estimate {
-  const Entry* entry;  // the nearest measurement that it rests on
+  const ShortlistRow* row;  // the nearest measurement that it rests on
   double time_us;
 };
 
@@ -39,18 +33,18 @@ class Series {
   /// How far a shape's dimensions are from those that this series covers, in doublings, summed.
   double distance(ShapeView shape) const noexcept;
 
-  /// Of the contenders that take the shape, the one with the least estimate.
+  /// Of the variants that take the shape, the one with the least estimate.
   std::optional<Estimate> best(ShapeView shape) const noexcept;
 
-  /// The estimate of every contender that takes the shape.
+  /// The estimate of every variant that takes the shape.
   std::vector<Estimate> all(ShapeView shape) const;
 
  private:
   struct Sample {
     std::size_t point;
-    const Entry* entry;
+    const ShortlistRow* row;
   };
-  using Curve = std::vector<Sample>;  // of one contender, by point
+  using Curve = std::vector<Sample>;  // of one variant, by point
 
   double size_at(std::size_t point) const noexcept {
     return static_cast<double>(points_[point].shape[dynamic_]);
@@ -66,7 +60,7 @@ class Series {
   double fixed_us_;  // the part of every time that does not grow with the work
 };
 
-/// The nearest series in which some contender takes the shape, or null.
+/// The nearest series in which some variant takes the shape, or null.
 const Series* nearest_series(std::span<const Series> all, ShapeView shape) noexcept;
 
 }  // namespace tilebook::detail

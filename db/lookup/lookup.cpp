@@ -12,8 +12,8 @@
 namespace tilebook {
 namespace {
 
-using detail::Listing;
 using detail::Section;
+using detail::ShortlistRow;
 using Sections = std::vector<const Section*>;
 
 Sections all_of(const detail::Snapshot& snapshot) {
@@ -33,8 +33,8 @@ std::vector<std::string> values_of(const Sections& sections, std::string Section
   return {values.begin(), values.end()};
 }
 
-const Listing* winner_of(const std::vector<Listing>& list, const TableOptions& options) {
-  const auto winner = std::ranges::find_if(list, [&](const Listing& row) { return row.meets(options); });
+const ShortlistRow* winner_of(const std::vector<ShortlistRow>& list, const TableOptions& options) {
+  const auto winner = std::ranges::find_if(list, [&](const ShortlistRow& row) { return row.meets(options); });
   return winner == list.end() ? nullptr : &*winner;
 }
 
@@ -44,7 +44,7 @@ bool serves_better(const Section& a, const Section& b, const TableOptions& optio
   const auto merit = [&](const Section& section) {
     std::array<std::int64_t, 4> counts{0, 0, section.calls != Key::kUnknownCalls ? 1 : 0, -section.calls};
     for (const auto& [shape, list] : section.lists) {
-      if (const Listing* winner = winner_of(list, options)) ++counts[winner->is_foreign() ? 1 : 0];
+      if (const ShortlistRow* winner = winner_of(list, options)) ++counts[winner->is_foreign() ? 1 : 0];
     }
     return counts;
   };
@@ -52,8 +52,8 @@ bool serves_better(const Section& a, const Section& b, const TableOptions& optio
   double log_ratio = 0;
   for (const auto& [shape, list] : a.lists) {
     const auto other = b.lists.find(shape);
-    const Listing* ours = winner_of(list, options);
-    const Listing* theirs = other == b.lists.end() ? nullptr : winner_of(other->second, options);
+    const ShortlistRow* ours = winner_of(list, options);
+    const ShortlistRow* theirs = other == b.lists.end() ? nullptr : winner_of(other->second, options);
     if (ours != nullptr && theirs != nullptr) log_ratio += std::log(ours->time_us / theirs->time_us);
   }
   return log_ratio != 0 ? log_ratio < 0 : std::tie(a.layout, a.device) < std::tie(b.layout, b.device);
@@ -71,12 +71,12 @@ std::string_view text_param(std::string_view params, std::string_view axis) noex
 
 }  // namespace
 
-const std::string& Choice::family() const noexcept { return entry_->listing->variant.family; }
-const std::string& Choice::params() const noexcept { return entry_->listing->variant.params; }
-const std::string& Choice::origin() const noexcept { return entry_->listing->origin; }
-bool Choice::provisional() const noexcept { return entry_->listing->provisional; }
-bool Choice::stale() const noexcept { return entry_->listing->stale; }
-bool Choice::reproducible() const noexcept { return entry_->listing->reproducible; }
+const std::string& Choice::family() const noexcept { return row_->name.family; }
+const std::string& Choice::params() const noexcept { return row_->name.params; }
+const std::string& Choice::origin() const noexcept { return row_->origin; }
+bool Choice::provisional() const noexcept { return row_->provisional; }
+bool Choice::stale() const noexcept { return row_->stale; }
+bool Choice::reproducible() const noexcept { return row_->reproducible; }
 
 std::string_view Choice::param_text(std::string_view axis) const noexcept {
   return text_param(params(), axis);

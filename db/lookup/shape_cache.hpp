@@ -21,7 +21,7 @@ inline std::uint64_t hash_shape(ShapeView shape) noexcept {
 }
 
 /// A fixed number of slots, each a version, a value and a shape. The version is 0 while the slot is empty and
-/// odd while it is written, so a reader who sees the same even one before and after has read one entry.
+/// odd while it is written, so a reader who sees the same even one before and after has read one row.
 class ShapeSlots {
  public:
   using Word = std::atomic_ref<std::uint64_t>;

@@ -20,14 +20,14 @@ std::vector<Buffer> tensors_of(const Recipe& recipe, const std::vector<std::stri
 Signature::Signature(const TableData& table) {
   const Section& section = table.section();
   const std::string subject = " for " + section.op + " on " + section.device;
-  if (table.contenders().empty()) {
+  if (table.variants().empty()) {
     throw NotInBook(table.path() + " has no binary that meets the options" + subject +
                     "; a sweep's final stores them");
   }
-  const Contender& first = table.contenders().front();
+  const TableVariant& first = table.variants().front();
 
   // A layout's bytes never change under one name, so any build of its packer will do.
-  packer_row = first.listing().packer;
+  packer_row = first.row().packer;
   if (packer_row != nullptr) packer = Recipe::parse(packer_row->recipe);
   if ((packer_row == nullptr) != (section.layout == "plain")) {
     throw Error(table.path() + " is damaged: the layout " + section.layout + " has the wrong packer");
@@ -38,8 +38,8 @@ Signature::Signature(const TableData& table) {
     return Recipe{.dims = recipe.dims, .buffers = tensors_of(recipe, activations)}.format();
   };
   const std::string expected = describe(first.recipe());
-  for (const Contender& contender : table.contenders()) {
-    if (describe(contender.recipe()) == expected) continue;
+  for (const TableVariant& variant : table.variants()) {
+    if (describe(variant.recipe()) == expected) continue;
     throw Error(table.path() + " has variants with different tensors" + subject +
                 "; the op changed, so tune it into a new book");
   }

@@ -38,7 +38,7 @@ class SnapshotReader {
 
   void read() {
     while (keys_.next()) {
-      std::vector<Listing> list = read_list(keys_.integer(10));
+      std::vector<ShortlistRow> list = read_list(keys_.integer(10));
       if (list.empty()) continue;
       Section& section = section_of_key();
       Shape shape = read_shape(keys_.view(9));
@@ -99,8 +99,8 @@ class SnapshotReader {
     }
   }
 
-  std::vector<Listing> read_list(std::int64_t key) {
-    std::vector<Listing> list;
+  std::vector<ShortlistRow> read_list(std::int64_t key) {
+    std::vector<ShortlistRow> list;
     for (sql::Statement& row = lists_.with(key); row.next();) {
       const double time_us = row.real(3);
       check(std::isfinite(time_us) && time_us >= 0, "a time is not one");

@@ -8,10 +8,13 @@
 #include <vector>
 
 #include "db/format/verdict.hpp"
+#include "variants/core/hash.hpp"
 #include "variants/core/shape.hpp"
 #include "variants/core/variant_name.hpp"
 
 namespace tilebook::detail {
+
+class TableVariant;
 
 /// A row of `programs`. The views point at the snapshot's blobs.
 struct ProgramRow {
@@ -23,11 +26,16 @@ struct ProgramRow {
   std::string_view binary;
   std::string_view host_binary;
   std::string_view source;
+
+  /// Looking up does not ask this, and so does without the hashes.
+  bool is_intact() const {
+    return hash == hash_of({recipe, binary, host_binary, needs, source, prelude, options});
+  }
 };
 
 /// A row of `shortlist`.
-struct Listing {
-  VariantName variant;
+struct ShortlistRow {
+  VariantName name;
   std::string origin;
   double time_us = 0;
   bool reproducible = false;
@@ -37,7 +45,8 @@ struct Listing {
   const ProgramRow* packer = nullptr;   // null for the plain layout too
   std::int64_t fingerprint = 0;
   Coverage coverage;
-  bool failed_elsewhere = false;  // at some shape, so it serves only where it was tuned
+  bool failed_elsewhere = false;          // at some shape, so it serves only where it was tuned
+  const TableVariant* variant = nullptr;  // set in a table's own copy of the row
 
   bool is_foreign() const { return origin == "imported" || origin == "replayed"; }
 
@@ -58,8 +67,8 @@ struct Section {
   std::vector<std::string> dims;
   std::size_t dynamic = 0;
   std::int64_t calls = 1;
-  std::int64_t definition = 0;                  // of the op; 0 if it is not known
-  std::map<Shape, std::vector<Listing>> lists;  // each from its winner down
+  std::int64_t definition = 0;                       // of the op; 0 if it is not known
+  std::map<Shape, std::vector<ShortlistRow>> lists;  // each from its winner down
 };
 
 struct Snapshot {

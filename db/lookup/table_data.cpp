@@ -8,18 +8,19 @@
 namespace tilebook::detail {
 namespace {
 
-// A remembered guess is an entry's index above its estimate as a float.
+// A remembered guess is an row's index above its estimate as a float.
 constexpr std::uint64_t kNoGuess = ~std::uint64_t{0};
 
-std::string identity_of(const Listing& listing) {
-  return listing.variant.text() + '@' + (listing.program != nullptr ? listing.program->hash : "");
+std::string identity_of(const ShortlistRow& row) {
+  return row.name.text() + '@' + (row.program != nullptr ? row.program->hash : "");
 }
 
-// See Contender's constructor. `broken` is what the same program failed along in any of the table's finals.
-Shape pinned_sizes(const Listing& listing, std::int64_t broken, Shape shape) {
-  if (listing.failed_elsewhere) return {};
+// See TableVariant's constructor. `broken` is what the same program failed along in any of the table's
+// finals.
+Shape pinned_sizes(const ShortlistRow& row, std::int64_t broken, Shape shape) {
+  if (row.failed_elsewhere) return {};
   for (std::size_t dim = 0; dim < shape.size(); ++dim) {
-    if (((listing.coverage.varied & ~broken) >> dim & 1) != 0) shape[dim] = 0;
+    if (((row.coverage.varied & ~broken) >> dim & 1) != 0) shape[dim] = 0;
   }
   return shape;
 }
@@ -62,39 +63,38 @@ TableData::TableData(std::shared_ptr<const Snapshot> snapshot, const Section& se
 }
 
 void TableData::read_lists(const TableOptions& options) {
-  std::map<Shape, const std::pair<const Shape, std::vector<Listing>>*> ordered;
+  std::map<Shape, const std::pair<const Shape, std::vector<ShortlistRow>>*> ordered;
   std::set<std::string> barred;  // a variant that differed between launches on any shape is trusted on none
   std::map<std::int64_t, std::int64_t> broken;  // by fingerprint
   std::size_t rows = 0;
   for (const auto& key : section_.lists) {
     ordered.emplace(series_order(key.first, section_.dynamic), &key);
     rows += key.second.size();
-    for (const Listing& listing : key.second) {
-      if (options.reproducible && !listing.reproducible) barred.insert(identity_of(listing));
-      broken[listing.fingerprint] |= listing.coverage.broken;
+    for (const ShortlistRow& row : key.second) {
+      if (options.reproducible && !row.reproducible) barred.insert(identity_of(row));
+      broken[row.fingerprint] |= row.coverage.broken;
     }
   }
 
   // These two never grow past this, so views of them stay valid.
-  entries_.reserve(rows);
+  rows_.reserve(rows);
   sizes_.reserve(ordered.size() * rank_);
-  std::map<std::tuple<std::string, Shape, bool>, const Contender*> known;
+  std::map<std::tuple<std::string, Shape, bool>, const TableVariant*> known;
   for (const auto& [order, key] : ordered) {
-    const std::size_t first = entries_.size();
-    for (const Listing& listing : key->second) {
-      const std::string identity = identity_of(listing);
+    const std::size_t first = rows_.size();
+    for (const ShortlistRow& row : key->second) {
+      const std::string identity = identity_of(row);
       // On another device even the tuned shape is a guess.
-      if (!listing.meets(options) || barred.contains(identity) || (listing.failed_elsewhere && !own_device_))
+      if (!row.meets(options) || barred.contains(identity) || (row.failed_elsewhere && !own_device_))
         continue;
-      const Shape pinned = pinned_sizes(listing, broken[listing.fingerprint], key->first);
-      const Contender*& contender = known[{identity, pinned, listing.coverage.large}];
-      if (contender == nullptr)
-        contender = &contenders_.emplace_back(listing, section_, contenders_.size(), pinned);
-      entries_.push_back({&listing, contender});
+      const Shape pinned = pinned_sizes(row, broken[row.fingerprint], key->first);
+      const TableVariant*& variant = known[{identity, pinned, row.coverage.large}];
+      if (variant == nullptr) variant = &variants_.emplace_back(row, section_, variants_.size(), pinned);
+      rows_.emplace_back(row).variant = variant;
     }
-    if (entries_.size() == first) continue;
+    if (rows_.size() == first) continue;
     sizes_.insert(sizes_.end(), key->first.begin(), key->first.end());
-    tuned_.push_back({ShapeView(sizes_).last(rank_), std::span(entries_).subspan(first)});
+    tuned_.push_back({ShapeView(sizes_).last(rank_), std::span(rows_).subspan(first)});
   }
 }
 
@@ -104,7 +104,7 @@ void TableData::index_shapes() {
   for (const TunedShape& point : tuned_) {
     std::size_t slot = hash_shape(point.shape) >> shift_;
     while (slots_[slot].shape != nullptr) slot = (slot + 1) & (slots_.size() - 1);
-    slots_[slot] = {point.shape.data(), &point.entries.front(), point.entries.front().listing->time_us};
+    slots_[slot] = {point.shape.data(), &point.rows.front(), point.rows.front().time_us};
   }
 }
 
@@ -133,7 +133,7 @@ std::optional<Choice> TableData::guess(ShapeView shape, std::uint64_t hash, bool
   }
   if (counted && misses_) misses_->note(shape, hash);
   if (*word == kNoGuess) return std::nullopt;
-  return Choice(entries_[*word >> 32], std::bit_cast<float>(static_cast<std::uint32_t>(*word)), false);
+  return Choice(rows_[*word >> 32], std::bit_cast<float>(static_cast<std::uint32_t>(*word)), false);
 }
 
 std::uint64_t TableData::work_out(ShapeView shape) const noexcept {
@@ -142,7 +142,7 @@ std::uint64_t TableData::work_out(ShapeView shape) const noexcept {
   if (!estimate) return kNoGuess;
   const auto time_us =
       static_cast<float>(std::min<double>(estimate->time_us, std::numeric_limits<float>::max()));
-  return static_cast<std::uint64_t>(estimate->entry - entries_.data()) << 32 |
+  return static_cast<std::uint64_t>(estimate->row - rows_.data()) << 32 |
          std::bit_cast<std::uint32_t>(time_us);
 }
 

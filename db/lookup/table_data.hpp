@@ -19,7 +19,7 @@ class TableData {
             const TableOptions& options);
 
   static const TableData& of(const Table& table) noexcept { return *table.data_; }
-  static const Entry& entry_of(const Choice& choice) noexcept { return *choice.entry_; }
+  static const ShortlistRow& row_of(const Choice& choice) noexcept { return *choice.row_; }
 
   /// `counted` says whether a miss goes into TILEBOOK_MISSES.
   std::optional<Choice> best(ShapeView shape, bool counted) const noexcept;
@@ -27,7 +27,7 @@ class TableData {
   const std::string& path() const noexcept { return snapshot_->path; }
   const Section& section() const noexcept { return section_; }
   bool own_device() const noexcept { return own_device_; }
-  const std::deque<Contender>& contenders() const noexcept { return contenders_; }
+  const std::deque<TableVariant>& variants() const noexcept { return variants_; }
   std::span<const TunedShape> tuned() const noexcept { return tuned_; }
   std::span<const Series> series() const noexcept { return series_; }
 
@@ -39,7 +39,7 @@ class TableData {
 
   struct Slot {
     const std::int64_t* shape = nullptr;
-    const Entry* winner = nullptr;
+    const ShortlistRow* winner = nullptr;
     double time_us = 0;
   };
 
@@ -48,8 +48,8 @@ class TableData {
   std::size_t rank_;
   bool own_device_;
   bool exact_only_;
-  std::deque<Contender> contenders_;
-  std::vector<Entry> entries_;
+  std::deque<TableVariant> variants_;
+  std::vector<ShortlistRow> rows_;
   std::vector<std::int64_t> sizes_;  // every tuned shape, end to end
   std::vector<TunedShape> tuned_;    // by the other dimensions, then the dynamic one
   std::vector<Series> series_;

@@ -6,9 +6,9 @@
 #include "runner/compile/cache.hpp"
 #include "runner/compile/codegen.hpp"
 #include "runner/compile/toolkit.hpp"
+#include "variants/core/hash.hpp"
 #include "variants/core/text.hpp"
-#include "variants/hash.hpp"
-#include "variants/registry.hpp"
+#include "variants/space/registry.hpp"
 
 namespace tilebook {
 namespace {
@@ -136,10 +136,9 @@ BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView 
   sources.flags = parse_flags(job.flags, family.compiler == "nvcc");
   if (target.backend == "cpu") job.libraries = family.libraries;
   add_unit(plan, Step::Kind::kernel, sources, job, target);
-  if (const std::string reason =
-          target.model || plan.units.empty() ? "" : toolkit_objection(family, plan.compiler);
+  if (const std::string reason = target.model || plan.units.empty() ? "" : why_too_old(family, plan.compiler);
       !reason.empty())
-    plan.objection = "error: " + family.name + " " + reason;
+    plan.why_invalid = "error: " + family.name + " " + reason;
 
   // Of a GPU compiler's options, the host's gets the macros and folders. A header that is forced on kernels
   // may hold device code.
@@ -186,7 +185,7 @@ void Builder::continue_build(const std::shared_ptr<const BuildPlan>& plan, std::
 
 void Builder::start(const BuildPlan& plan, const std::function<void(Built)>& done, bool later) {
   const Built start{
-      .image = {.recipe = plan.recipe}, .error = plan.objection, .transient = !plan.objection.empty()};
+      .image = {.recipe = plan.recipe}, .error = plan.why_invalid, .transient = !plan.why_invalid.empty()};
   continue_build(std::make_shared<BuildPlan>(plan), 0, start, done, later);
 }
 

@@ -5,9 +5,9 @@
 #include <memory>
 #include <optional>
 
-#include "db/records.hpp"
+#include "db/store/records.hpp"
 #include "runner/compile/dependencies.hpp"
-#include "variants/family.hpp"
+#include "variants/manifest/family.hpp"
 
 namespace tilebook {
 
@@ -24,10 +24,10 @@ struct BuildPlan {
   std::vector<Unit> units;  // the kernels, then the host steps
   std::string hash;         // of the units and the recipe
   std::string source_hash;
-  std::string code_hash;  // of the code, axes, options and recipe, whatever the compiler and the comments
-  std::string own_hash;   // of the code alone, without Tilebook's headers
-  std::string compiler;   // its version
-  std::string objection;  // why that version cannot build it; empty if it may
+  std::string code_hash;    // of the code, axes, options and recipe, whatever the compiler and the comments
+  std::string own_hash;     // of the code alone, without Tilebook's headers
+  std::string compiler;     // its version
+  std::string why_invalid;  // why that version cannot build it; empty if it may
 };
 
 struct Built {

@@ -8,8 +8,8 @@
 #include <cstring>
 #include <mutex>
 
-#include "variants/files.hpp"
-#include "variants/hash.hpp"
+#include "variants/core/hash.hpp"
+#include "variants/source/files.hpp"
 
 namespace tilebook {
 namespace {

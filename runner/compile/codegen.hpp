@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "variants/family.hpp"
+#include "variants/manifest/family.hpp"
 
 namespace tilebook {
 

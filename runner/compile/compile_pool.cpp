@@ -10,9 +10,9 @@
 
 #include "runner/compile/cache.hpp"
 #include "runner/process/child.hpp"
+#include "variants/core/hash.hpp"
 #include "variants/core/text.hpp"
-#include "variants/files.hpp"
-#include "variants/hash.hpp"
+#include "variants/source/files.hpp"
 
 namespace tilebook {
 namespace {

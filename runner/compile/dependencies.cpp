@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "variants/core/hash.hpp"
 #include "variants/core/text.hpp"
-#include "variants/files.hpp"
-#include "variants/hash.hpp"
+#include "variants/source/files.hpp"
 
 namespace tilebook {
 namespace {

@@ -9,9 +9,9 @@
 
 #include "runner/compile/cache.hpp"
 #include "runner/process/system.hpp"
+#include "variants/core/hash.hpp"
 #include "variants/core/text.hpp"
-#include "variants/files.hpp"
-#include "variants/hash.hpp"
+#include "variants/source/files.hpp"
 
 namespace tilebook {
 namespace {

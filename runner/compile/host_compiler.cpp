@@ -8,10 +8,10 @@
 #include "runner/compile/cache.hpp"
 #include "runner/compile/external.hpp"
 #include "runner/process/system.hpp"
+#include "variants/core/hash.hpp"
 #include "variants/core/target.hpp"
 #include "variants/core/text.hpp"
-#include "variants/files.hpp"
-#include "variants/hash.hpp"
+#include "variants/source/files.hpp"
 
 namespace tilebook {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "runner/compile/external.hpp"
 #include "variants/core/target.hpp"
-#include "variants/registry.hpp"
+#include "variants/space/registry.hpp"
 
 namespace tilebook {
 namespace {
@@ -61,8 +61,8 @@ constexpr const char* kHipFlags[] = {"-fconvergent-functions",
                                      "-D__AMDGCN__",
                                      "-D__GFX9__"};
 
-fs::path headers() { return builtin_kernels() / "model"; }
-fs::path hip_headers() { return builtin_kernels() / "hip"; }
+fs::path headers() { return data_folder() / "model"; }
+fs::path hip_headers() { return data_folder() / "hip"; }
 
 std::string search_for_clang() {
   if (const char* name = std::getenv("TILEBOOK_CLANG"); name != nullptr && *name != 0) return name;

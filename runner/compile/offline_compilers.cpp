@@ -12,7 +12,7 @@
 #include "runner/compile/code_object.hpp"
 #include "runner/compile/external.hpp"
 #include "runner/launch/rocm.hpp"
-#include "variants/registry.hpp"
+#include "variants/space/registry.hpp"
 
 namespace tilebook {
 namespace {
@@ -111,7 +111,7 @@ constexpr const char* kClangFlags[] = {"-x",
                                        "-include",
                                        "hip/hip_runtime.h"};
 
-std::filesystem::path hip_headers() { return builtin_kernels() / "hip"; }
+std::filesystem::path hip_headers() { return data_folder() / "hip"; }
 
 std::string clang_version() {
   return fmt::format("{}, HIP {}", program_version(find_clang()), dialect_hash(kClangFlags, hip_headers()));

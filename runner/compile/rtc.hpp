@@ -11,7 +11,7 @@
 #include "runner/compile/cache.hpp"
 #include "runner/compile/external.hpp"
 #include "variants/core/text.hpp"
-#include "variants/files.hpp"
+#include "variants/source/files.hpp"
 
 // Calls X(member, function) for each. The two libraries have different words for the binary.
 // clang-format off

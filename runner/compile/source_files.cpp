@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "variants/files.hpp"
-#include "variants/hash.hpp"
+#include "variants/core/hash.hpp"
+#include "variants/source/files.hpp"
 
 namespace tilebook {
 namespace {

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "variants/directives.hpp"
+#include "variants/source/directives.hpp"
 
 namespace tilebook {
 

@@ -10,9 +10,9 @@
 #include <tilebook/error.hpp>
 #include <utility>
 
+#include "variants/core/hash.hpp"
 #include "variants/core/text.hpp"
-#include "variants/hash.hpp"
-#include "variants/registry.hpp"
+#include "variants/space/registry.hpp"
 
 namespace tilebook {
 namespace {

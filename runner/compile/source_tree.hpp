@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "runner/compile/source_files.hpp"
-#include "variants/flags.hpp"
+#include "variants/source/flags.hpp"
 
 namespace tilebook {
 

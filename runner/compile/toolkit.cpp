@@ -42,7 +42,7 @@ void require_toolkit_for(const std::string& arch, const std::string& version) {
     throw Error(fmt::format("{} {}; install a newer one, and set CUDA_HOME to it", arch, reason));
 }
 
-std::string toolkit_objection(const Family& family, const std::string& version) {
+std::string why_too_old(const Family& family, const std::string& version) {
   return shortfall(family.toolkit, version);
 }
 
@@ -60,7 +60,7 @@ Buildable toolkit_filter() {
     } catch (const Error&) {
       return true;  // nothing can be built then, and the first attempt says why
     }
-    const std::string reason = toolkit_objection(family, version);
+    const std::string reason = why_too_old(family, version);
     if (!reason.empty() && state->named.insert(family.name).second)
       fmt::print(stderr, "{} is left out: it {}\n", family.name, reason);
     return reason.empty();

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "variants/selection.hpp"
+#include "variants/space/selection.hpp"
 
 namespace tilebook {
 
@@ -12,7 +12,7 @@ namespace tilebook {
 void require_toolkit_for(const std::string& arch, const std::string& version);
 
 /// Why that compiler is too old for the family; empty if it is not.
-std::string toolkit_objection(const Family& family, const std::string& version);
+std::string why_too_old(const Family& family, const std::string& version);
 
 /// Gives a test for `Filter::buildable`. It names each family that it rejects on standard error, once.
 Buildable toolkit_filter();

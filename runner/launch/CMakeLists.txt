@@ -2,14 +2,6 @@ tilebook_library(launch PUBLIC tilebook::lookup Threads::Threads PRIVATE ${CMAKE
 tilebook_use_cuda_headers(tilebook_launch)
 tilebook_use_hip(tilebook_launch ${TILEBOOK_HIP_PLATFORM})
 
-# It checks programs against their hashes, and must not need the manifest reader, or any library, for that.
-target_sources(tilebook_launch PRIVATE ${PROJECT_SOURCE_DIR}/variants/hash.cpp)
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/launch/variants)
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/variants/hash.hpp ${PROJECT_BINARY_DIR}/include/launch/variants/hash.hpp SYMBOLIC)
-find_path(TILEBOOK_XXHASH_INCLUDE xxhash.h REQUIRED)
-target_include_directories(tilebook_launch SYSTEM PRIVATE ${TILEBOOK_XXHASH_INCLUDE})
-set_source_files_properties(${PROJECT_SOURCE_DIR}/variants/hash.cpp PROPERTIES COMPILE_DEFINITIONS XXH_INLINE_ALL)
-
 # The C interface, libtilebook.so. It is never unloaded, because its threads and kernels outlive every handle.
 add_library(tilebook_c SHARED c/interface.cpp)
 add_library(tilebook::c ALIAS tilebook_c)

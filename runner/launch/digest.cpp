@@ -3,8 +3,8 @@
 #include <set>
 
 #include "db/lookup/table_data.hpp"
+#include "variants/core/hash.hpp"
 #include "variants/core/text.hpp"
-#include "variants/hash.hpp"
 
 namespace tilebook::detail {
 
@@ -12,8 +12,8 @@ std::string digest(const Table& table) {
   const TableData& data = TableData::of(table);
   const std::int64_t definition = data.section().definition;
   std::set<std::string> parts;
-  for (const Contender& contender : data.contenders()) {
-    const Listing& row = contender.listing();
+  for (const TableVariant& variant : data.variants()) {
+    const ShortlistRow& row = variant.row();
     if (row.packer != nullptr) parts.insert(hash_of({row.packer->recipe, row.packer->source}));
     // Where the book has no definition, only the programs say what the op is.
     if (row.program != nullptr && definition == 0) parts.insert(row.program->hash);

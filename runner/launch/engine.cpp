@@ -33,7 +33,7 @@ Engine::Engine(const Book& book, std::string_view op, std::string_view device, T
       signature_(data_),
       weights_(buffers_where(signature_.tensors, [](const Buffer& tensor) { return tensor.weight; })),
       per_call_(buffers_where(signature_.tensors, [](const Buffer& tensor) { return !tensor.weight; })),
-      programs_(data_.contenders().size()) {}
+      programs_(data_.variants().size()) {}
 
 bool Engine::has_work(ShapeView shape) const {
   const Section& section = data_.section();
@@ -47,12 +47,12 @@ bool Engine::has_work(ShapeView shape) const {
   return shape[section.dynamic] != 0;
 }
 
-const Contender& Engine::choose(ShapeView shape, bool counted) const {
+const TableVariant& Engine::choose(ShapeView shape, bool counted) const {
   const std::optional<Choice> choice = data_.best(shape, counted);
   if (!choice)
     throw NotInBook(data_.path() + " has no variant of " + table_.op() + " for the shape " +
                     format_shape(shape) + "; sweep it");
-  return *TableData::entry_of(*choice).contender;
+  return *TableData::row_of(*choice).variant;
 }
 
 const Program& Engine::load(const ProgramRow& row) const {
@@ -63,10 +63,10 @@ const Program& Engine::load(const ProgramRow& row) const {
   }
 }
 
-const Program& Engine::program_of(const Contender& contender) const {
-  std::atomic<const Program*>& place = programs_[contender.index()];
+const Program& Engine::program_of(const TableVariant& variant) const {
+  std::atomic<const Program*>& place = programs_[variant.index()];
   if (const Program* loaded = place.load(std::memory_order_acquire)) return *loaded;
-  const Program& program = load(*contender.listing().program);
+  const Program& program = load(*variant.row().program);
   place.store(&program, std::memory_order_release);
   return program;
 }
@@ -95,9 +95,9 @@ std::size_t Engine::prepare(ShapeView largest, std::int64_t smallest) const {
     throw Error("a range to prepare has at most " + std::to_string(kLongestRange) + " sizes");
   std::size_t most = 0;
   for (; size >= smallest; --size) {
-    const Contender& contender = choose(shape, false);
-    program_of(contender).prepare(shape);
-    most = std::max(most, detail::workspace_bytes(contender.recipe(), shape));
+    const TableVariant& variant = choose(shape, false);
+    program_of(variant).prepare(shape);
+    most = std::max(most, detail::workspace_bytes(variant.recipe(), shape));
   }
   return most;
 }

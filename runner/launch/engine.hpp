@@ -41,9 +41,9 @@ class Engine {
  private:
   /// Throws unless it is one of the op's shapes. False if its dynamic size is 0.
   bool has_work(ShapeView shape) const;
-  const Contender& choose(ShapeView shape, bool counted) const;
+  const TableVariant& choose(ShapeView shape, bool counted) const;
   const Program& load(const ProgramRow& row) const;
-  const Program& program_of(const Contender& contender) const;
+  const Program& program_of(const TableVariant& variant) const;
   void check_layout(std::string_view layout) const;
   void bind_weights(const Weights& weights, ShapeView shape, Pointers& pointers) const;
   Weights make_weights(ShapeView shape, const Pointers& pointers, std::vector<Memory> owned) const;
@@ -55,7 +55,7 @@ class Engine {
   Signature signature_;
   BufferSet weights_;
   BufferSet per_call_;
-  mutable std::vector<std::atomic<const Program*>> programs_;  // by contender; null until it is loaded
+  mutable std::vector<std::atomic<const Program*>> programs_;  // by variant; null until it is loaded
 };
 
 }  // namespace tilebook::detail

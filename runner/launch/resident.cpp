@@ -5,7 +5,6 @@
 #include <tuple>
 
 #include "variants/core/fork.hpp"
-#include "variants/hash.hpp"
 
 namespace tilebook::detail {
 namespace {
@@ -39,10 +38,7 @@ Device& resident_device(std::string_view id) {
 }
 
 const Program& resident_program(Device& device, const ProgramRow& row, std::int64_t threads) {
-  if (hash_of({row.recipe, row.binary, row.host_binary, row.needs, row.source, row.prelude, row.options}) !=
-      row.hash) {
-    throw Error("the book is damaged: a program does not match its hash");
-  }
+  if (!row.is_intact()) throw Error("the book is damaged: a program does not match its hash");
   const ForkGuard guard;
   Residents& all = residents();
   const std::scoped_lock lock(all.mutex);

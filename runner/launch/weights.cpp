@@ -85,8 +85,8 @@ Weights Engine::pack(ShapeView shape, std::span<const Tensor> plain,
   has_work(shape);
   const auto takes_some_size = [&](const TunedShape& tuned) {
     probe[data_.section().dynamic] = tuned.shape[data_.section().dynamic];
-    return std::ranges::any_of(tuned.entries,
-                               [&](const Entry& entry) { return entry.contender->recipe().allows(probe); });
+    return std::ranges::any_of(tuned.rows,
+                               [&](const ShortlistRow& row) { return row.variant->recipe().allows(probe); });
   };
   if (std::ranges::none_of(data_.tuned(), takes_some_size)) choose(shape, false);
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "variants/core/program.hpp"
-#include "variants/op.hpp"
+#include "variants/manifest/op.hpp"
 
 namespace tilebook {
 
@@ -22,7 +22,7 @@ struct Fixture {
   ProgramImage reference;
   bool reference_on_cpu = false;
   ProgramImage support;
-  int support_version = 0;         // Support::kVersion when that kernel was built
+  int support_version = 0;         // SupportKernel::kVersion when that kernel was built
   std::vector<std::string> files;  // for each tensor, the .npy file with its data, if it has one
 
   /// The form that a book stores: MessagePack with named fields. `parse` also reads format 1's.

@@ -4,9 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "db/records.hpp"
+#include "db/store/records.hpp"
 #include "runner/launch/device.hpp"
 #include "runner/measure/fixture.hpp"
+#include "runner/measure/stopping.hpp"
 #include "runner/process/wire.hpp"
 
 namespace tilebook {
@@ -49,12 +50,6 @@ struct Outcome {
   Resources resources;
   DeviceHealth health;
   std::vector<std::string> tensors;  // after a run on given tensors: each result's bytes
-};
-
-/// What a request for times may go by, to save some.
-struct Pace {
-  double best_us = 0;    // the time to beat, if there is one: a clear loser gets only a few samples
-  double seconds = 1e9;  // that the request should take at most; a few samples are taken whatever it says
 };
 
 enum class Request { list, open, prepare, verify, screen, final };

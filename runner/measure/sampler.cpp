@@ -16,10 +16,10 @@ std::size_t padded(std::size_t bytes) { return (bytes + 255) / 256 * 256; }
 
 }  // namespace
 
-Sampler::Sampler(Workbench& bench, Memory& evictor)
-    : bench_(bench),
-      device_(bench.device()),
-      method_(bench.problem().method),
+Sampler::Sampler(TestVectors& vectors, Memory& evictor)
+    : vectors_(vectors),
+      device_(vectors.device()),
+      method_(vectors.problem().method),
       gpu_(device_.info().target.backend != "cpu"),
       evictor_(evictor) {}
 
@@ -30,7 +30,8 @@ Sampler::Ring& Sampler::ring_for(const Recipe& recipe, const std::string& layout
   std::size_t bytes = 0;
   for (const Buffer& buffer : recipe.buffers) {
     if (buffer.is_read())
-      bytes += inputs.emplace_back(Workbench::original(bench_.cases().front(), layout, buffer.name)).bytes;
+      bytes +=
+          inputs.emplace_back(TestVectors::original(vectors_.cases().front(), layout, buffer.name)).bytes;
   }
   const std::size_t enough =
       2 + kCachesBetweenReads * device_.info().target[Limit::cache] / std::max<std::size_t>(bytes, 1);
@@ -62,7 +63,7 @@ void Sampler::evict() {
   }
   // The leaderboards flush by writing, which leaves dirty lines for the timed call to write back.
   method_.cache == "flush" ? device_.fill(evictor_.data(), 0, evictor_.size(), device_.stream())
-                           : bench_.support().read(evictor_);
+                           : vectors_.support().read(evictor_);
 }
 
 void Sampler::reserve(const Recipe& recipe, const Trial& trial) {
@@ -72,7 +73,7 @@ void Sampler::reserve(const Recipe& recipe, const Trial& trial) {
 
 Sampler::Sample Sampler::make(const Program& program, const Trial& trial, std::size_t calls, bool prepared) {
   Ring& ring = ring_for(program.recipe(), trial.layout);
-  const std::vector<Region> regions = bench_.working_set(program.recipe(), trial.layout);
+  const std::vector<Region> regions = vectors_.working_set(program.recipe(), trial.layout);
   if (!ring.complete) calls = std::min(calls, ring.copies);
 
   // A graph replays fixed addresses, so it starts from the first copy, after an eviction. The CPU goes on
@@ -86,7 +87,7 @@ Sampler::Sample Sampler::make(const Program& program, const Trial& trial, std::s
         if (program.recipe().buffers[i].is_read())
           pointers[i] = std::exchange(input, input + padded(regions[i].bytes));
       }
-      program.launch(bench_.problem().shape, pointers, stream);
+      program.launch(vectors_.problem().shape, pointers, stream);
       ++ring.next;
     }
   };

@@ -4,7 +4,7 @@
 #include <map>
 #include <memory>
 
-#include "runner/measure/workbench.hpp"
+#include "runner/measure/test_vectors.hpp"
 
 namespace tilebook {
 
@@ -16,7 +16,7 @@ class Sampler {
   using Sample = std::function<double()>;
 
   /// `evictor` is a buffer of zeros, made on first use and kept from shape to shape.
-  Sampler(Workbench& bench, Memory& evictor);
+  Sampler(TestVectors& vectors, Memory& evictor);
 
   /// Allocates the copies of the inputs that all variants of this one's layout share.
   void reserve(const Recipe& recipe, const Trial& trial);
@@ -41,7 +41,7 @@ class Sampler {
   Sample make(const Program& program, const Trial& trial, std::size_t calls, bool prepared);
   void evict();
 
-  Workbench& bench_;
+  TestVectors& vectors_;
   Device& device_;
   const Method& method_;
   bool gpu_;

@@ -25,37 +25,37 @@ std::uint8_t poison(DType type, std::size_t turn) {
 // Launches of one variant in one set of buffers.
 class Verifier {
  public:
-  Verifier(Workbench& bench, const Program& program, const Trial& trial, std::size_t skew)
-      : bench_(bench),
-        device_(bench.device()),
-        support_(bench.support()),
+  Verifier(TestVectors& vectors, const Program& program, const Trial& trial, std::size_t skew)
+      : vectors_(vectors),
+        device_(vectors.device()),
+        support_(vectors.support()),
         program_(program),
         trial_(trial),
         buffers_(program.recipe().buffers),
-        shape_(bench.problem().shape),
-        regions_(bench.working_set(program.recipe(), trial.layout, skew)),
+        shape_(vectors.problem().shape),
+        regions_(vectors.working_set(program.recipe(), trial.layout, skew)),
         guards_(regions_.size()) {}
 
   // With no poison, a workspace holds what the last launch left: a kernel must not take that for its own
   // work.
-  void set_up(const Workbench::Case& inputs, std::size_t turn, bool poison_workspaces) {
+  void set_up(const TestVectors::Case& inputs, std::size_t turn, bool poison_workspaces) {
     std::vector<std::span<std::byte>> allowed;
     for (std::size_t i = 0; i < buffers_.size(); ++i) {
       const Region& region = regions_[i];
       allowed.emplace_back(region.data(), region.bytes);
       if (buffers_[i].use == Use::workspace && !poison_workspaces) continue;
       guards_[i] = poison(buffers_[i].dtype, turn);
-      buffers_[i].is_read() ? bench_.copy_with_guards(region, original(inputs, i), guards_[i])
+      buffers_[i].is_read() ? vectors_.copy_with_guards(region, original(inputs, i), guards_[i])
                             : device_.fill(region.start, guards_[i], region.size(), device_.stream());
     }
-    device_.begin_check(allowed, (bench_.problem().method.seed << 8) + turn);
+    device_.begin_check(allowed, (vectors_.problem().method.seed << 8) + turn);
   }
 
   void launch(Stream stream) const { program_.launch(shape_, pointers_to(regions_), stream); }
 
   // What is wrong after a launch; empty if nothing.
-  std::string inspect(const Workbench::Case& inputs, Outcome& outcome) {
-    std::vector<std::function<std::string(const Support::Report&)>> explanations;
+  std::string inspect(const TestVectors::Case& inputs, Outcome& outcome) {
+    std::vector<std::function<std::string(const SupportKernel::Report&)>> explanations;
     for (std::size_t i = 0; i < buffers_.size(); ++i) {
       support_.guards(regions_[i], guards_[i]);
       explanations.emplace_back([this, i](const auto& report) { return trespass(i, report.first); });
@@ -73,7 +73,7 @@ class Verifier {
       explanations.emplace_back(
           [this, i, &inputs](const auto& report) { return mismatch(inputs, i, report); });
     }
-    const std::vector<Support::Report> reports = support_.collect();
+    const std::vector<SupportKernel::Report> reports = support_.collect();
     for (std::size_t check = 0; check < reports.size(); ++check) {
       if (reports[check].count == 0) continue;
       outcome.tainted = check < stray_writes;
@@ -91,7 +91,7 @@ class Verifier {
   bool results_repeat() {
     for_each_result([&](const Region& result, const Region& spare) { support_.differ(result, spare); });
     return std::ranges::all_of(support_.collect(),
-                               [](const Support::Report& report) { return report.count == 0; });
+                               [](const SupportKernel::Report& report) { return report.count == 0; });
   }
 
   std::vector<std::string> results() {
@@ -103,13 +103,13 @@ class Verifier {
   }
 
  private:
-  const Region& original(const Workbench::Case& inputs, std::size_t i) const {
-    return Workbench::original(inputs, trial_.layout, buffers_[i].name);
+  const Region& original(const TestVectors::Case& inputs, std::size_t i) const {
+    return TestVectors::original(inputs, trial_.layout, buffers_[i].name);
   }
 
   void for_each_result(const std::function<void(const Region&, const Region&)>& action) {
     for (std::size_t i = 0; i < buffers_.size(); ++i) {
-      if (buffers_[i].is_result()) action(regions_[i], bench_.spare(buffers_[i].name, regions_[i].bytes));
+      if (buffers_[i].is_result()) action(regions_[i], vectors_.spare(buffers_[i].name, regions_[i].bytes));
     }
   }
 
@@ -120,7 +120,7 @@ class Verifier {
                                 regions_[i].bytes);
   }
 
-  std::string mismatch(const Workbench::Case& inputs, std::size_t i, const Support::Report& report) {
+  std::string mismatch(const TestVectors::Case& inputs, std::size_t i, const SupportKernel::Report& report) {
     const Buffer& buffer = buffers_[i];
     std::vector<std::string> index(buffer.shape.size());
     std::uint64_t rest = report.first;
@@ -135,9 +135,9 @@ class Verifier {
                        join(index, ", "), got, want, report.count, buffer.elements(shape_));
   }
 
-  Workbench& bench_;
+  TestVectors& vectors_;
   Device& device_;
-  Support& support_;
+  SupportKernel& support_;
   const Program& program_;
   const Trial& trial_;
   const std::vector<Buffer>& buffers_;
@@ -148,12 +148,12 @@ class Verifier {
 
 }  // namespace
 
-Outcome verify(Workbench& bench, const Program& program, const Trial& trial,
+Outcome verify(TestVectors& vectors, const Program& program, const Trial& trial,
                const std::function<void()>& before_launch) {
-  Outcome outcome{.resources = program.resources(bench.problem().shape)};
-  const std::vector<Workbench::Case>& cases = bench.cases();
+  Outcome outcome{.resources = program.resources(vectors.problem().shape)};
+  const std::vector<TestVectors::Case>& cases = vectors.cases();
   std::size_t launches = 0;
-  const auto passes = [&](Verifier& verifier, const Workbench::Case& inputs, const char* manner) {
+  const auto passes = [&](Verifier& verifier, const TestVectors::Case& inputs, const char* manner) {
     ++launches;
     const std::string fault = verifier.inspect(inputs, outcome);
     if (fault.empty()) return true;
@@ -162,29 +162,29 @@ Outcome verify(Workbench& bench, const Program& program, const Trial& trial,
     return false;
   };
 
-  Verifier plain(bench, program, trial, 0);
-  const bool given = !bench.problem().given.empty();
+  Verifier plain(vectors, program, trial, 0);
+  const bool given = !vectors.problem().given.empty();
   while (launches < (given ? 1 : cases.size() + 1)) {
-    const Workbench::Case& inputs = cases[launches % cases.size()];
+    const TestVectors::Case& inputs = cases[launches % cases.size()];
     before_launch();
     plain.set_up(inputs, launches, launches < cases.size());
-    plain.launch(bench.device().stream());
+    plain.launch(vectors.device().stream());
     if (!passes(plain, inputs, "")) return outcome;
     if (launches == 1) plain.keep_results();
   }
-  outcome.message = bench.device().remarks();
+  outcome.message = vectors.device().remarks();
   outcome.reproducible = plain.results_repeat();
   if (given) outcome.tensors = plain.results();
   if (!trial.thorough) return outcome;
 
   // As a program may launch it. The workspaces have not had the third poison yet.
-  Verifier skewed(bench, program, trial, kTensorAlignment);
-  const std::unique_ptr<Batch> graph = bench.device().record([&](Stream stream) { skewed.launch(stream); });
-  const char* manner = bench.device().info().target.backend == "cpu"
+  Verifier skewed(vectors, program, trial, kTensorAlignment);
+  const std::unique_ptr<Batch> graph = vectors.device().record([&](Stream stream) { skewed.launch(stream); });
+  const char* manner = vectors.device().info().target.backend == "cpu"
                            ? ", tensors aligned to only 16 bytes"
                            : ", in a graph, tensors aligned to only 16 bytes";
   for (const bool first : {true, false}) {
-    const Workbench::Case& inputs = first ? cases.back() : cases.front();
+    const TestVectors::Case& inputs = first ? cases.back() : cases.front();
     before_launch();
     skewed.set_up(inputs, first ? 2 : 0, first);
     graph->run_us();

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "runner/measure/workbench.hpp"
+#include "runner/measure/test_vectors.hpp"
 
 namespace tilebook {
 
@@ -11,7 +11,7 @@ namespace tilebook {
 /// reference's. A thorough trial has two more, replayed from a graph, at the least alignment that the
 /// library accepts. With given tensors it launches once, and gives the results. `before_launch` is called
 /// before each launch.
-Outcome verify(Workbench& bench, const Program& program, const Trial& trial,
+Outcome verify(TestVectors& vectors, const Program& program, const Trial& trial,
                const std::function<void()>& before_launch);
 
 }  // namespace tilebook

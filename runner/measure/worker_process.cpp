@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstring>
 #include <list>
 
@@ -17,22 +18,10 @@ namespace tilebook {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using Deadline = std::chrono::time_point<Clock, std::chrono::duration<double>>;
 
 constexpr double kScreenSampleUs = 400;
 constexpr double kFinalSampleUs = 1000;
-constexpr int kFirstSamples = 3;
-constexpr int kMoreSamples = 4;
-constexpr double kClearLoser = 1.15;  // times the best so far
-constexpr int kFinalRounds = 15;
-constexpr int kSlowFinalRounds = 7;
-constexpr double kSlowUs = 2000;
 constexpr double kSetupSeconds = 1800;
-
-// How many rounds of `round_us` there is time for.
-int affordable(Deadline end, double round_us, int least, int most) {
-  return static_cast<int>(std::clamp<double>((end - Clock::now()).count() * 1e6 / round_us, least, most));
-}
 
 bool is_out_of_memory(std::string message) {
   std::erase_if(message, [](char c) { return c == ' ' || c == '_'; });
@@ -51,13 +40,13 @@ class Service {
     if (kind == Request::open) return to_wire(open(in.read<std::string>()));
     if (kind == Request::prepare) {
       sampler_.reset();
-      bench_.reset();
+      vectors_.reset();
       auto problem = in.read<Problem>();
       const bool own_host = device_->info().target.backend == "cpu" ||
                             (!problem.fixture.reference_on_cpu && !device_->info().target.model);
       if (!own_host && !host_) host_ = open_device("cpu");
-      bench_.emplace(*device_, own_host ? *device_ : *host_, std::move(problem));
-      sampler_.emplace(*bench_, evictor_);
+      vectors_.emplace(*device_, own_host ? *device_ : *host_, std::move(problem));
+      sampler_.emplace(*vectors_, evictor_);
       return {};
     }
     const auto trials = in.read<std::vector<Trial>>();
@@ -73,11 +62,12 @@ class Service {
 
   // Each trial's outcome. After a failure the others have none worth keeping.
   std::vector<Outcome> attempt(Request kind, const std::vector<Trial>& trials, Pace pace) {
-    const Deadline end = Clock::now() + std::chrono::duration<double>(pace.seconds);
+    pace_ = pace;
+    started_ = Clock::now();
     const bool timed = kind == Request::screen || kind == Request::final;
     vitals_->item = -1;  // what goes wrong here is no variant's fault
     for (const Trial& trial : trials) {
-      bench_->pack(trial.layout, trial.packer);
+      vectors_->pack(trial.layout, trial.packer);
       if (timed) sampler_->reserve(trial.program.recipe, trial);
     }
     std::vector<Outcome> outcomes(trials.size());
@@ -89,21 +79,20 @@ class Service {
         proven_ = trials[i].proven;
         vitals_->memory_limit = 0;
         vitals_->allow(kSetupSeconds);
-        bench_->working_set(trials[i].program.recipe, trials[i].layout);
+        vectors_->working_set(trials[i].program.recipe, trials[i].layout);
         vitals_->memory_limit = resident_bytes(getpid()) + memory_allowance();
         // Loading runs a library's constructors, and cuBLASLt's take seconds.
         allow(trials[i].program.host_binary.empty() ? 0 : 60e6);
         const Program& program = programs.emplace_back(*device_, trials[i].program);
-        program.prepare(bench_->problem().shape);
-        outcomes[i] = verify(*bench_, program, trials[i],
+        program.prepare(vectors_->problem().shape);
+        outcomes[i] = verify(*vectors_, program, trials[i],
                              [&] { allow(trials[i].program.host_binary.empty() ? 0 : 60e6); });
         if (outcomes[i].status == Status::ok) continue;
-        outcomes[i].tainted = outcomes[i].tainted || !bench_->intact();
+        outcomes[i].tainted = outcomes[i].tainted || !vectors_->intact();
         return outcomes;
       }
-      if (kind == Request::screen)
-        screen(programs.front(), trials.front(), pace.best_us, end, outcomes.front());
-      if (kind == Request::final) hold_final(programs, trials, end, outcomes);
+      if (kind == Request::screen) screen(programs.front(), trials.front(), outcomes.front());
+      if (kind == Request::final) hold_final(programs, trials, outcomes);
       if (timed) outcomes.front().health = health(kind == Request::final);
     } catch (const Error& error) {
       const bool alive = device_answers();
@@ -116,29 +105,20 @@ class Service {
     return outcomes;
   }
 
-  void screen(const Program& program, const Trial& trial, double best_us, Deadline end, Outcome& outcome) {
+  void screen(const Program& program, const Trial& trial, Outcome& outcome) {
     allow(0);
     const double call_us = sampler_->probe(program, trial);
     const std::vector<Sampler::Sample> sample = {
         watched(0, trial, sampler_->make(program, trial, call_us, kScreenSampleUs), call_us)};
-    const bool hopeless = call_us > kSlowUs && call_us > 3 * best_us && best_us > 0;
-    outcome.samples =
-        take_samples(
-            sample,
-            hopeless ? 1 : affordable(end, call_us, call_us > kSlowUs ? 1 : kFirstSamples, kFirstSamples))
-            .front();
-    if (best_us > 0 && std::ranges::min(outcome.samples) > kClearLoser * best_us) return;
-    const std::vector<float> more =
-        take_samples(sample, affordable(end, call_us, call_us > kSlowUs ? 0 : kMoreSamples, kMoreSamples))
-            .front();
-    outcome.samples.insert(outcome.samples.end(), more.begin(), more.end());
+    while (const int count = screening_samples(outcome.samples, call_us, pace_now()))
+      std::ranges::copy(take_samples(sample, count).front(), std::back_inserter(outcome.samples));
   }
 
-  void hold_final(const std::list<Program>& programs, const std::vector<Trial>& trials, Deadline end,
+  void hold_final(const std::list<Program>& programs, const std::vector<Trial>& trials,
                   std::vector<Outcome>& outcomes) {
     std::vector<Sampler::Sample> samples;
-    double fastest_us = kSlowUs;
-    double round_us = 0;
+    std::vector<double> calls_us;
+    double fastest_us = HUGE_VAL;
     for (const Program& program : programs) {
       const Trial& trial = trials[samples.size()];
       vitals_->item = static_cast<std::int64_t>(samples.size());
@@ -146,18 +126,13 @@ class Service {
       allow(0);
       const double call_us = trial.expected_us > 0 ? trial.expected_us : sampler_->probe(program, trial);
       if (trial.verified) fastest_us = std::min(fastest_us, call_us);
-      round_us += call_us;
+      calls_us.push_back(call_us);
       samples.push_back(
           watched(samples.size(), trial, sampler_->make(program, trial, call_us, kFinalSampleUs), call_us));
     }
-    const int most = fastest_us < kSlowUs ? kFinalRounds : kSlowFinalRounds;
-    const int rounds = affordable(end, round_us,
-                                  fastest_us < kSlowUs ? most
-                                  : samples.size() > 1 ? 3
-                                                       : 1,
-                                  most);
-    if (rounds == most) take_samples(samples, 1);
-    std::vector<std::vector<float>> times = take_samples(samples, rounds);
+    const FinalRounds rounds = final_rounds(calls_us, fastest_us, pace_now());
+    if (rounds.warm_up) take_samples(samples, 1);
+    std::vector<std::vector<float>> times = take_samples(samples, rounds.timed);
     for (std::size_t i = 0; i < outcomes.size(); ++i) outcomes[i].samples = std::move(times[i]);
   }
 
@@ -166,13 +141,17 @@ class Service {
     return [=, this, proven = trial.proven] {
       proven_ = proven;
       vitals_->item = static_cast<std::int64_t>(item);
-      allow(10 * std::max(call_us * bench_->problem().method.calls, kFinalSampleUs));
+      allow(10 * std::max(call_us * vectors_->problem().method.calls, kFinalSampleUs));
       return sample();
     };
   }
 
+  Pace pace_now() const {
+    return {pace_.best_us, pace_.seconds - std::chrono::duration<double>(Clock::now() - started_).count()};
+  }
+
   void allow(double extra_us) {
-    vitals_->allow(std::max(bench_->problem().method.timeout, proven_ ? Method().timeout : 0) +
+    vitals_->allow(std::max(vectors_->problem().method.timeout, proven_ ? Method().timeout : 0) +
                    extra_us * 1e-6);
   }
 
@@ -185,7 +164,7 @@ class Service {
   // After a fault in a kernel, every call on its GPU context fails.
   bool device_answers() {
     try {
-      bench_->support().collect();
+      vectors_->support().collect();
       device_->synchronize();
       return true;
     } catch (const Error&) {
@@ -202,10 +181,12 @@ class Service {
   }
 
   Vitals* vitals_ = nullptr;
+  Pace pace_;  // of the request, when it was started
+  Clock::time_point started_;
   bool proven_ = false;  // the trial that is running
   std::unique_ptr<Device> device_, host_;
   Memory evictor_;
-  std::optional<Workbench> bench_;
+  std::optional<TestVectors> vectors_;
   std::optional<Sampler> sampler_;
   std::chrono::steady_clock::time_point asked_;
 };

@@ -2,9 +2,9 @@ find_package(Boost REQUIRED COMPONENTS context)
 tilebook_library(model FOLDERS amdgcn ptx PUBLIC tilebook::runner PRIVATE Boost::context)
 
 # The engine defines what the model's device headers declare. Their u8, i64 ... are also the names of DTypes.
-target_include_directories(tilebook_model PRIVATE ${PROJECT_SOURCE_DIR}/variants/kernels/model
-                           ${PROJECT_SOURCE_DIR}/variants/kernels/include)
+target_include_directories(tilebook_model PRIVATE headers ${PROJECT_SOURCE_DIR}/variants/kernels/include)
 target_compile_options(tilebook_model PRIVATE -Wno-shadow)
+tilebook_share(model headers)
 
 # Only kernels call the instructions, so a program must be told to keep them and to export them.
 target_link_options(tilebook_model INTERFACE LINKER:--whole-archive,$<TARGET_FILE:tilebook_model>,--no-whole-archive

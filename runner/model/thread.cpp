@@ -39,7 +39,7 @@ LaneMask Warp::join(Thread& thread, LaneMask lanes, const char* instruction, voi
   return 0;
 }
 
-// A lane that waits with another mask is in an earlier meeting, and may yet come to this one.
+// A lane that waits with another mask is in an earlier collective call, and may yet come to this one.
 bool Warp::agrees(LaneMask group, unsigned lane) const {
   for (LaneMask rest = group; rest != 0; rest &= rest - 1) {
     const int other = std::countr_zero(rest);

@@ -4,11 +4,11 @@
 #include <fstream>
 #include <thread>
 
-#include "db/store.hpp"
+#include "db/store/store.hpp"
 #include "runner/process/child.hpp"
 #include "support/toy.hpp"
 #include "variants/core/text.hpp"
-#include "variants/files.hpp"
+#include "variants/source/files.hpp"
 
 namespace tilebook::test {
 namespace {

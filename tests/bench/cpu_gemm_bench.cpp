@@ -17,7 +17,7 @@
 #include <tilebook/error.hpp>
 #include <tilebook/formats.hpp>
 
-#include "db/store.hpp"
+#include "db/store/store.hpp"
 #include "runner/launch/memory.hpp"
 #include "runner/launch/program.hpp"
 #include "runner/process/system.hpp"

@@ -10,7 +10,7 @@
 #include <cmath>
 
 #include "runner/compile/cache.hpp"
-#include "runner/measure/workbench.hpp"
+#include "runner/measure/test_vectors.hpp"
 #include "runner/measure/worker_process.hpp"
 #include "tuner/sweep/sweep.hpp"
 
@@ -69,7 +69,7 @@ std::map<std::string, double> time_at_length(Session& session, const Shape& shap
   return times;
 }
 
-double time_independently(Workbench& bench, const Trial& trial, double rough_us) {
+double time_independently(TestVectors& bench, const Trial& trial, double rough_us) {
   Device& device = bench.device();
   const Shape& shape = bench.problem().shape;
   bench.pack(trial.layout, trial.packer);
@@ -82,7 +82,7 @@ double time_independently(Workbench& bench, const Trial& trial, double rough_us)
     std::vector<void*>& pointers = copies.emplace_back(working);
     for (std::size_t i = 0; i < buffers.size(); ++i) {
       if (!buffers[i].is_read()) continue;
-      const Region& original = Workbench::original(bench.cases().front(), trial.layout, buffers[i].name);
+      const Region& original = TestVectors::original(bench.cases().front(), trial.layout, buffers[i].name);
       pointers[i] = memory.emplace_back(device, original.bytes).data();
       device.copy(pointers[i], original.data(), original.bytes, device.stream());
       bytes += static_cast<std::int64_t>(original.bytes);
@@ -132,7 +132,7 @@ void run(const std::string& name) {
     const std::map<std::string, double> times = time_at_length(session, shape, trials);
     const double best =
         std::ranges::min_element(times, {}, [](const auto& pair) { return pair.second; })->second;
-    Workbench bench(*device, *device, session.problem(shape));
+    TestVectors bench(*device, *device, session.problem(shape));
     std::vector<double> over_best;
     std::vector<double> stored;
     for (const Measurement& winner : winners) {

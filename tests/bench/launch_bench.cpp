@@ -130,8 +130,8 @@ void compare(const Launcher& launcher, const Shape& shape) {
   const Workspace workspace{scratch.data(), scratch.size()};
 
   const Choice choice = launcher.table().best(shape).value();
-  const detail::Contender& variant = *detail::TableData::entry_of(choice).contender;
-  const detail::ProgramRow& row = *variant.listing().program;
+  const detail::TableVariant& variant = *detail::TableData::row_of(choice).variant;
+  const detail::ProgramRow& row = *variant.row().program;
   Recorder recorder(device, variant.recipe(), shape);
   const Program program(recorder,
                         {variant.recipe(), std::string(row.binary), std::string(row.host_binary), row.needs});

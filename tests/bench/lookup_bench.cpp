@@ -11,7 +11,7 @@
 #include <tilebook/lookup.hpp>
 #include <unordered_map>
 
-#include "db/schema.hpp"
+#include "db/store/schema.hpp"
 #include "variants/core/shape.hpp"
 
 namespace {
@@ -39,7 +39,7 @@ Shapes make_book(const std::string& path, int pairs, int losers) {
   sql::Statement key = book.prepare(
       "INSERT INTO keys VALUES (?, 'gemm', ?, 'GPU (132 SMs)', 'cold', 'plain', 'M,N,K', 0, 'cuda', "
       "'sm_90a', 0, 0, 0, '', '', 1)");
-  sql::Statement listing = book.prepare(
+  sql::Statement row = book.prepare(
       "INSERT INTO shortlist VALUES (?1, ?2, x'', 'tiled', 'TILE=' || ?3, ?4, 'local', 1, 1, 0, ?3, NULL, 0, "
       "7, 0, 1, 0, 0)");
   Shapes shapes;
@@ -47,7 +47,7 @@ Shapes make_book(const std::string& path, int pairs, int losers) {
     shapes.push_back({2 << (i % 10), 512L * (1 + (i / 10 % 40)), 256L * (1 + (i / 400))});
     key.run(i, format_shape(shapes.back()));
     for (int rank = 0; rank < 3; ++rank)
-      listing.run(i, rank, std::to_string((i % 10 / 2) + rank), 3.0 + (i % 10) + (0.1 * rank));
+      row.run(i, rank, std::to_string((i % 10 / 2) + rank), 3.0 + (i % 10) + (0.1 * rank));
   }
   book.execute(
       fmt::format("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {}) INSERT INTO "
@@ -81,7 +81,7 @@ double each_ns(const Shapes& shapes, const Find& find) {
     for (const auto& shape : shapes) sum += find(shape);
     sink = sum;
   };
-  pass();  // warms the caches, for every contender alike
+  pass();  // warms the caches, for every variant alike
   return nanoseconds(pass) / static_cast<double>(shapes.size());
 }
 

@@ -12,7 +12,7 @@
 #include <filesystem>
 #include <random>
 
-#include "db/store.hpp"
+#include "db/store/store.hpp"
 
 namespace tilebook {
 namespace {

@@ -1,5 +1,5 @@
 // node report_open.mjs REPORT.html...: seconds until each view of each page is drawn, charts included.
-import { startBrowser } from "../reports/browser.mjs";
+import { startBrowser } from "../reports/render/browser.mjs";
 
 const { browser, page, faults, open } = await startBrowser();
 const session = await page.createCDPSession();

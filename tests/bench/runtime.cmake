@@ -6,7 +6,7 @@ endforeach()
 tilebook_use_cuda_headers(launch_bench)
 
 # All of the lookup library as a stripped shared object, which lookup_bench weighs.
-add_library(lookup_alone MODULE $<TARGET_OBJECTS:tilebook_lookup> $<TARGET_OBJECTS:tilebook_core>)
+add_library(lookup_alone MODULE $<TARGET_OBJECTS:tilebook_lookup> $<FILTER:$<TARGET_OBJECTS:tilebook_core>,EXCLUDE,/hash>)
 set_property(TARGET lookup_alone PROPERTY LINKER_LANGUAGE CXX)
 target_link_libraries(lookup_alone PRIVATE SQLite::SQLite3 Threads::Threads)
 target_link_options(lookup_alone PRIVATE -s LINKER:--no-undefined

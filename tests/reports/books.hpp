@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "db/store.hpp"
+#include "db/store/store.hpp"
 #include "variants/core/shape.hpp"
 
 namespace tilebook::test {

@@ -10,8 +10,8 @@
 #include "runner/compile/compile_pool.hpp"
 #include "runner/measure/worker.hpp"
 #include "runner/process/system.hpp"
-#include "variants/files.hpp"
-#include "variants/registry.hpp"
+#include "variants/source/files.hpp"
+#include "variants/space/registry.hpp"
 
 namespace tilebook::test {
 namespace {

@@ -4,7 +4,7 @@
 #include <tilebook/lookup.hpp>
 
 #include "tuner/commands/book_device.hpp"
-#include "tuner/output.hpp"
+#include "tuner/text/output.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook {

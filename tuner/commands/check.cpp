@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include "runner/session.hpp"
+#include "runner/measure/session.hpp"
 #include "tuner/commands/command.hpp"
-#include "tuner/output.hpp"
+#include "tuner/text/output.hpp"
 
 namespace tilebook {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "runner/measure/protocol.hpp"
-#include "variants/selection.hpp"
+#include "variants/space/selection.hpp"
 
 namespace tilebook {
 

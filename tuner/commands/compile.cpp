@@ -5,9 +5,9 @@
 #include "runner/compile/builder.hpp"
 #include "runner/compile/code_object.hpp"
 #include "tuner/commands/command.hpp"
-#include "tuner/output.hpp"
-#include "variants/files.hpp"
-#include "variants/hash.hpp"
+#include "tuner/text/output.hpp"
+#include "variants/core/hash.hpp"
+#include "variants/source/files.hpp"
 
 namespace tilebook {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "runner/measure/worker.hpp"
 #include "tuner/commands/command.hpp"
-#include "tuner/output.hpp"
+#include "tuner/text/output.hpp"
 
 namespace tilebook {
 namespace {

@@ -1,4 +1,4 @@
-#include "reports/diff.hpp"
+#include "reports/analysis/diff.hpp"
 
 #include <fmt/core.h>
 
@@ -7,13 +7,12 @@
 #include <cmath>
 #include <map>
 
-#include "db/format/book_file.hpp"
-#include "reports/destination.hpp"
-#include "reports/escape.hpp"
-#include "reports/markdown.hpp"
-#include "reports/page.hpp"
+#include "reports/render/destination.hpp"
+#include "reports/render/escape.hpp"
+#include "reports/render/markdown.hpp"
+#include "reports/render/page.hpp"
 #include "tuner/commands/report.hpp"
-#include "tuner/output.hpp"
+#include "tuner/text/output.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook {
@@ -36,10 +35,10 @@ double read_threshold(const Arguments& arguments) {
 }
 
 Diff compare(const std::vector<std::string>& paths, const reports::Scope& scope, double threshold) {
-  sql::Database old_book = open_book(paths[0]);
-  sql::Database new_book = open_book(paths[1]);
-  const sql::Transaction old_snapshot(old_book, sql::Transaction::Kind::read);
-  const sql::Transaction new_snapshot(new_book, sql::Transaction::Kind::read);
+  Store old_book(paths[0], Store::Mode::read);
+  Store new_book(paths[1], Store::Mode::read);
+  const auto old_snapshot = old_book.snapshot();
+  const auto new_snapshot = new_book.snapshot();
   return reports::compare_books(old_book, new_book, scope, threshold);
 }
 

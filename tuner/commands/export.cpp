@@ -1,10 +1,10 @@
-#include "reports/export.hpp"
+#include "reports/export/export.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "reports/destination.hpp"
+#include "reports/render/destination.hpp"
 #include "tuner/commands/book_device.hpp"
 #include "tuner/commands/exchange.hpp"
 #include "variants/core/text.hpp"

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "db/store.hpp"
+#include "db/store/store.hpp"
 #include "tuner/commands/command.hpp"
 
 namespace tilebook {

@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "db/lookup/misses.hpp"
-#include "runner/session.hpp"
+#include "runner/measure/session.hpp"
 #include "tuner/commands/command_table.hpp"
 #include "tuner/text/table.hpp"
 #include "variants/core/text.hpp"
-#include "variants/files.hpp"
+#include "variants/source/files.hpp"
 
 namespace tilebook {
 namespace {

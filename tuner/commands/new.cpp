@@ -2,7 +2,7 @@
 
 #include "tuner/commands/command.hpp"
 #include "variants/core/text.hpp"
-#include "variants/files.hpp"
+#include "variants/source/files.hpp"
 
 namespace tilebook {
 namespace {

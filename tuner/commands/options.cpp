@@ -133,7 +133,7 @@ Variant read_variant(const std::string& name, const Registry& registry, const Op
   if (variant.family->op != &op)
     throw Error(fmt::format("{} is a family of {}, not of {}", variant.family->name, variant.family->op->name,
                             op.name));
-  if (const std::string reason = variant.objection(target, shape); !reason.empty()) {
+  if (const std::string reason = variant.why_invalid(target, shape); !reason.empty()) {
     throw Error(fmt::format("{} cannot take {}: {}", variant.name(), format_shape(shape), reason));
   }
   return variant;

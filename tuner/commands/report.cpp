@@ -2,11 +2,10 @@
 
 #include <cstdio>
 
-#include "db/format/book_file.hpp"
-#include "reports/csv.hpp"
-#include "reports/destination.hpp"
-#include "reports/markdown.hpp"
-#include "reports/page.hpp"
+#include "reports/render/csv.hpp"
+#include "reports/render/destination.hpp"
+#include "reports/render/markdown.hpp"
+#include "reports/render/page.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook {
@@ -32,8 +31,8 @@ int run(const Arguments& arguments) {
   std::vector<reports::Group> groups;
   {
     // Sweeps cannot commit while this reads, and must not also wait for a slow pipe.
-    sql::Database book = open_book(book_path(arguments));
-    const sql::Transaction snapshot(book, sql::Transaction::Kind::read);
+    Store book(book_path(arguments), Store::Mode::read);
+    const auto snapshot = book.snapshot();
     if (arguments.has("csv")) csv = reports::csv_report(book, scope, read_csv_rows(arguments));
     if (arguments.has("html") || arguments.has("markdown")) groups = reports::read_groups(book, scope);
   }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "reports/scope.hpp"
+#include "reports/analysis/scope.hpp"
 #include "tuner/commands/command.hpp"
 
 namespace tilebook {

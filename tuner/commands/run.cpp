@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
-#include "db/store.hpp"
-#include "runner/session.hpp"
+#include "db/store/store.hpp"
+#include "runner/measure/session.hpp"
 #include "tuner/commands/command.hpp"
-#include "variants/files.hpp"
+#include "variants/source/files.hpp"
 
 namespace tilebook {
 namespace {

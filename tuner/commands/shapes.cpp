@@ -27,11 +27,11 @@ std::vector<Shape> shapes_in_file(const std::string& path, const Arguments& argu
   if (op == nullptr) return list.shapes;
 
   const std::size_t refused = std::erase_if(list.shapes, [&](const Shape& shape) {
-    const std::string objection = op->objection(shape);
-    if (!objection.empty())
+    const std::string why_invalid = op->why_invalid(shape);
+    if (!why_invalid.empty())
       fmt::print(stderr, "tuner: left out {}, which {} cannot take: {}\n", format_shape(shape), op->name,
-                 objection);
-    return !objection.empty();
+                 why_invalid);
+    return !why_invalid.empty();
   });
   if (list.shapes.empty())
     throw Error(fmt::format("{} takes none of the {} shapes in {}", op->name, refused, path));

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "tuner/commands/command.hpp"
-#include "tuner/output.hpp"
+#include "tuner/text/output.hpp"
 
 namespace tilebook {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "db/store.hpp"
+#include "db/store/store.hpp"
 #include "tuner/commands/command.hpp"
 #include "variants/core/text.hpp"
 

@@ -8,8 +8,8 @@
 #include <tilebook/error.hpp>
 
 #include "tuner/exchange/readers.hpp"
+#include "variants/core/hash.hpp"
 #include "variants/core/text.hpp"
-#include "variants/hash.hpp"
 
 namespace tilebook {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "db/store.hpp"
+#include "db/store/store.hpp"
 #include "tuner/exchange/recording.hpp"
 
 namespace tilebook {

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "tuner/exchange/recording.hpp"
-#include "variants/search_space.hpp"
+#include "variants/space/search_space.hpp"
 
 namespace tilebook {
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "db/store.hpp"
+#include "db/store/store.hpp"
 #include "tuner/search/strategy.hpp"
 
 namespace tilebook {

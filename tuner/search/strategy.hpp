@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "variants/search_space.hpp"
+#include "variants/space/search_space.hpp"
 
 namespace tilebook {
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "variants/search_space.hpp"
+#include "variants/space/search_space.hpp"
 
 namespace tilebook {
 

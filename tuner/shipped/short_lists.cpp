@@ -8,9 +8,9 @@
 
 #include "runner/compile/builder.hpp"
 #include "runner/compile/toolkit.hpp"
+#include "variants/core/hash.hpp"
 #include "variants/core/text.hpp"
-#include "variants/files.hpp"
-#include "variants/hash.hpp"
+#include "variants/source/files.hpp"
 
 namespace tilebook {
 namespace {
@@ -158,7 +158,7 @@ std::string format_short_lists(Store& store, const Registry& registry) {
       if (finalist.winner) std::tie(rank, lacks_any_size, lacks_general) = std::tuple(0, true, true);
       // Beside the best few, a list keeps what it needs to answer for other shapes.
       const bool any_size = finalist.coverage.any_size && std::exchange(lacks_any_size, false);
-      const bool general = variant.family->specialize.empty() && std::exchange(lacks_general, false);
+      const bool general = variant.family->is_general() && std::exchange(lacks_general, false);
       if (rank++ >= kBestFew && !any_size && !general && variant.family->role == Role::candidate) continue;
       rows += format_row(finalist, workload, variant, builder);
       if (finalist.measurement.created > newest.created) newest = finalist.measurement;
@@ -198,7 +198,7 @@ Variant variant_of(const ShippedEntry& entry, const Registry& registry) {
     if (variant.name() != entry.measurement.name() || variant.family->op->name != entry.workload.op)
       throw Error("it is now " + variant.name());
     const std::string reason =
-        variant.objection(target_for_arch(entry.workload.arch), parse_shape(entry.workload.shape));
+        variant.why_invalid(target_for_arch(entry.workload.arch), parse_shape(entry.workload.shape));
     if (!reason.empty()) throw Error(reason);
     return variant;
   } catch (const Error& error) {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "db/store.hpp"
-#include "variants/registry.hpp"
+#include "db/store/store.hpp"
+#include "variants/space/registry.hpp"
 
 namespace tilebook {
 

@@ -41,7 +41,7 @@ class Picker {
     double fastest_us = 0;
     bool reproducible = true;
     bool any_size = true;
-    bool general = true;  // with no dimension compiled in, so that it can serve shapes that were never tuned
+    bool general = true;
   };
 
   void pick(Entrant entrant, const Measurement& known) {
@@ -63,7 +63,7 @@ class Picker {
     const Recipe recipe = variant->resolve(run_.session.target(), run_.shape);
     const bool any_size =
         wants_more && needs.any_size && takes_any_size(run_.session.op(), recipe, run_.shape);
-    const bool general = wants_more && needs.general && variant->family->specialize.empty();
+    const bool general = wants_more && needs.general && variant->family->is_general();
     if ((!few && !reproducible && !any_size && !general) || !run_.is_current(result, *variant)) return;
 
     const bool twin = !result.identity.empty() && picked_.contains(result.identity) && !any_size && !general;

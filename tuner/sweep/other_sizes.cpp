@@ -44,7 +44,7 @@ std::vector<std::int64_t> sizes_to_try(std::int64_t own, const std::function<boo
 bool takes_any_size(const Op& op, const Recipe& recipe, Shape shape) {
   const auto fits_at = [&](std::int64_t size) {
     shape[op.dynamic] = size;
-    return recipe.allows(shape) || !op.objection(shape).empty();
+    return recipe.allows(shape) || !op.why_invalid(shape).empty();
   };
   for (std::int64_t size = 1; size <= 16384; size += size < 64 ? 1 : size) {
     if (!fits_at(size) || !fits_at(size + 1) || !fits_at(std::max<std::int64_t>(size - 1, 1))) return false;
@@ -58,7 +58,7 @@ std::vector<Shape> OtherSizes::shapes_along(std::size_t dim, const Shape& base, 
   Shape shape = base;
   const auto allowed = [&](std::int64_t size) {
     shape[dim] = size;
-    return of_op.allows(shape) && recipe.allows(shape) && op.objection(shape).empty() &&
+    return of_op.allows(shape) && recipe.allows(shape) && op.why_invalid(shape).empty() &&
            session_.has_room(shape);
   };
   std::vector<Shape> shapes;

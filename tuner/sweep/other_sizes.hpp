@@ -5,7 +5,7 @@
 #include <map>
 #include <vector>
 
-#include "runner/session.hpp"
+#include "runner/measure/session.hpp"
 #include "tuner/sweep/progress.hpp"
 
 namespace tilebook {

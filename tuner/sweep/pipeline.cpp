@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "variants/hash.hpp"
+#include "variants/core/hash.hpp"
 
 namespace tilebook {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "db/records.hpp"
+#include "db/store/records.hpp"
 #include "runner/launch/device.hpp"
 
 namespace tilebook {

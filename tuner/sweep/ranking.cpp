@@ -2,15 +2,9 @@
 
 #include <algorithm>
 
-#include "runner/session.hpp"
+#include "runner/measure/session.hpp"
 
 namespace tilebook {
-namespace {
-
-// Runs differ by more than the samples within one show, so even the narrowest interval counts as this wide.
-constexpr double kLeastNoise = 1.01;
-
-}  // namespace
 
 Trial trial_of(const Finalist& finalist, bool thorough) {
   const Measurement& known = finalist.measurement;
@@ -69,9 +63,7 @@ std::vector<Finalist> rank(std::vector<Finalist> finalists) {
     const auto first = std::ranges::find_if(finalists, [&](const Finalist& other) {
       return other.measurement.layout == holder->measurement.layout;
     });
-    const Timing& held = holder->measurement.timing;
-    const Timing& best = first->measurement.timing;
-    if (held.low <= best.high || held.median <= best.median * kLeastNoise)
+    if (within_noise(holder->measurement.timing.interval(), first->measurement.timing.interval()))
       std::rotate(first, holder, holder + 1);
   }
   return finalists;

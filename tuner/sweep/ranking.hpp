@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "db/store.hpp"
+#include "db/store/store.hpp"
 #include "runner/measure/worker.hpp"
 #include "tuner/sweep/progress.hpp"
 

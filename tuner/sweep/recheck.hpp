@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "db/store.hpp"
+#include "db/store/store.hpp"
 #include "runner/measure/worker.hpp"
 
 namespace tilebook {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "db/store.hpp"
-#include "runner/session.hpp"
+#include "db/store/store.hpp"
+#include "runner/measure/session.hpp"
 #include "tuner/sweep/other_sizes.hpp"
 
 namespace tilebook {

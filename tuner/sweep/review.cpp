@@ -48,9 +48,9 @@ std::optional<Entrant> from_book(ShapeRun& run, const Finalist& finalist,
                  std::move(setback)};
 }
 
-std::string objection_to(const ShapeRun& run, const std::optional<Variant>& variant) try {
-  const std::string reason = run.session.op().objection(run.shape);
-  return reason.empty() && variant ? variant->objection(run.session.target(), run.shape) : reason;
+std::string why_barred(const ShapeRun& run, const std::optional<Variant>& variant) try {
+  const std::string reason = run.session.op().why_invalid(run.shape);
+  return reason.empty() && variant ? variant->why_invalid(run.session.target(), run.shape) : reason;
 } catch (const Error& error) {
   return error.what();
 }
@@ -59,7 +59,7 @@ std::optional<Entrant> review_one(ShapeRun& run, const Finalist& finalist) {
   const Measurement& known = finalist.measurement;
   if (known.origin == "imported" || known.origin == "replayed") return std::nullopt;
   const auto variant = run.source_of(known);
-  if (const std::string reason = objection_to(run, variant); !reason.empty()) {
+  if (const std::string reason = why_barred(run, variant); !reason.empty()) {
     withdraw(run, finalist, reason);
     return std::nullopt;
   }
@@ -72,7 +72,7 @@ std::optional<Entrant> review_one(ShapeRun& run, const Finalist& finalist) {
   const auto now = run.history.find(known.name());
   const Measurement& newest = run.has_failed(known.variant, false) ? now->second : finalist.newest;
   if (newest.status == Status::ok ||
-      !(run.has_failed(known.variant, false) || run.session.is_settled(newest, build)))
+      !(run.has_failed(known.variant, false) || run.session.is_current(newest, build)))
     return Entrant{finalist, variant};
   if (is_verdict(newest.status) && newest.checks != Checks::none) return std::nullopt;
   return from_book(run, finalist, newest);

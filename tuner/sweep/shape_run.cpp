@@ -70,13 +70,13 @@ std::optional<Variant> ShapeRun::source_of(const Measurement& result) const {
 
 std::optional<Variant> ShapeRun::variant_of(const Measurement& result) const try {
   const auto variant = source_of(result);
-  return variant && variant->objection(session.target(), shape).empty() ? variant : std::nullopt;
+  return variant && variant->why_invalid(session.target(), shape).empty() ? variant : std::nullopt;
 } catch (const Error&) {
   return std::nullopt;
 }
 
 bool ShapeRun::is_current(const Measurement& result, const Variant& variant) {
-  return session.is_settled(result, session.build_hash(variant, session.plan(variant, shape), shape));
+  return session.is_current(result, session.build_hash(variant, session.plan(variant, shape), shape));
 }
 
 }  // namespace tilebook

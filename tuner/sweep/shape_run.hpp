@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "db/store.hpp"
-#include "runner/session.hpp"
+#include "db/store/store.hpp"
+#include "runner/measure/session.hpp"
 #include "tuner/sweep/other_sizes.hpp"
 #include "tuner/sweep/progress.hpp"
 

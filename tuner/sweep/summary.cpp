@@ -6,7 +6,7 @@
 #include <cmath>
 #include <map>
 
-#include "tuner/output.hpp"
+#include "tuner/text/output.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook {
@@ -34,7 +34,8 @@ std::vector<Row> rows_of(Store& store, const Swept& swept, const std::string& la
   for (const Finalist& entry : store.shortlists(workload)) {
     const Measurement& result = entry.measurement;
     if (entry.winner && (layout.empty() || layout == result.layout)) winners.push_back(result);
-    if (entry.winner && (entry.newest.status == Status::timeout || entry.newest.status == Status::launch_error))
+    if (entry.winner &&
+        (entry.newest.status == Status::timeout || entry.newest.status == Status::launch_error))
       common.source_failed = true;
     if (result.role == Role::baseline)
       common.baseline_us = std::fmin(common.baseline_us, result.timing.median);

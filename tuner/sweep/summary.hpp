@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "db/store.hpp"
+#include "db/store/store.hpp"
 
 namespace tilebook {
 

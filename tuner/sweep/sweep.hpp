@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "db/store.hpp"
-#include "runner/session.hpp"
+#include "db/store/store.hpp"
+#include "runner/measure/session.hpp"
 #include "tuner/sweep/summary.hpp"
 
 namespace tilebook {

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "variants/core/text.hpp"
+#include "variants/manifest/common_keys.hpp"
 #include "variants/manifest/manifest.hpp"
-#include "variants/manifest/parts.hpp"
 
 namespace tilebook {
 namespace {

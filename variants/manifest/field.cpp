@@ -7,7 +7,7 @@
 #include <tilebook/error.hpp>
 
 #include "variants/core/text.hpp"
-#include "variants/files.hpp"
+#include "variants/source/files.hpp"
 
 namespace tilebook {
 

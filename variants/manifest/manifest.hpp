@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <functional>
 
-#include "variants/family.hpp"
+#include "variants/manifest/family.hpp"
 
 namespace tilebook {
 

@@ -5,8 +5,8 @@
 
 #include "variants/core/activations.hpp"
 #include "variants/core/text.hpp"
+#include "variants/manifest/common_keys.hpp"
 #include "variants/manifest/manifest.hpp"
-#include "variants/manifest/parts.hpp"
 
 namespace tilebook {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "variants/core/target.hpp"
 #include "variants/core/text.hpp"
-#include "variants/manifest/parts.hpp"
+#include "variants/manifest/common_keys.hpp"
 
 namespace tilebook {
 namespace {

@@ -122,7 +122,7 @@ using namespace model;
 namespace {
 
 // A warp that waits for the one in the other block of its pair.
-struct PairMeeting : State {
+struct PairBarrier : State {
   WaitList waiters;
   const char* instruction = nullptr;
   u64 operands = 0;
@@ -138,17 +138,17 @@ void collectively(Thread& thread, int ctas, const char* instruction, u32 address
   const u64 operands = u64{address} << 32 | count;
   whole_warp_alike(thread, instruction, operands, [&] {
     const std::vector<ThreadBlock*> blocks = cta_group(thread, ctas);
-    auto& meeting = blocks.front()->state<PairMeeting>();
-    if (ctas == 2 && meeting.waiters.empty()) {
-      meeting.instruction = instruction;
-      meeting.operands = operands;
-      return thread.wait(meeting.waiters, instruction);
+    auto& barrier = blocks.front()->state<PairBarrier>();
+    if (ctas == 2 && barrier.waiters.empty()) {
+      barrier.instruction = instruction;
+      barrier.operands = operands;
+      return thread.wait(barrier.waiters, instruction);
     }
-    if (ctas == 2 && (meeting.instruction != instruction || meeting.operands != operands)) {
-      fault("{} does not match the {} in the other block of the pair", instruction, meeting.instruction);
+    if (ctas == 2 && (barrier.instruction != instruction || barrier.operands != operands)) {
+      fault("{} does not match the {} in the other block of the pair", instruction, barrier.instruction);
     }
     execute(blocks);
-    meeting.waiters.wake_all();
+    barrier.waiters.wake_all();
   });
 }
 

@@ -13,7 +13,7 @@
 
 namespace tilebook {
 namespace detail {
-struct Entry;
+struct ShortlistRow;
 struct Snapshot;
 class TableData;
 }  // namespace detail
@@ -61,10 +61,10 @@ class Choice {
 
  private:
   friend class detail::TableData;
-  Choice(const detail::Entry& entry, double time_us, bool exact) noexcept
-      : entry_(&entry), time_us_(time_us), exact_(exact) {}
+  Choice(const detail::ShortlistRow& row, double time_us, bool exact) noexcept
+      : row_(&row), time_us_(time_us), exact_(exact) {}
 
-  const detail::Entry* entry_;
+  const detail::ShortlistRow* row_;
   double time_us_;
   bool exact_;
 };

@@ -1,5 +1,5 @@
-// The runner's own kernel, which fills, compares and reads buffers where they are. runner/measure/support.cpp
-// calls it.
+// The runner's own kernel, which fills, compares and reads buffers where they are.
+// runner/measure/support_kernel.cpp calls it.
 #pragma once
 
 #include <tilebook/formats.hpp>

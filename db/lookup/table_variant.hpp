@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+
+#include "db/lookup/snapshot.hpp"
+#include "variants/core/recipe.hpp"
+
+namespace tilebook::detail {
+
+/// One build of a short-listed variant, and what its recipe says of shapes that it was never timed on.
+class TableVariant {
+ public:
+  /// `pinned` has a size for each dimension that it is not to be guessed along, and 0 for the others. It is
+  /// empty if it is not to be guessed at all.
+  TableVariant(const ShortlistRow& row, const Section& section, std::size_t index, ShapeView pinned);
+
+  /// Its place among its table's variants.
+  std::size_t index() const noexcept { return index_; }
+
+  /// Its first row: the family, params, program and packer are those of all its rows.
+  const ShortlistRow& row() const noexcept { return *row_; }
+
+  /// It has no dimensions where the book has no program.
+  const Recipe& recipe() const noexcept { return recipe_; }
+
+  /// What a guess must meet beyond the recipe's requirements, so that it goes only where it was tried.
+  const std::vector<Expr>& guess_rules() const noexcept { return guess_rules_; }
+
+  /// Whether it may be guessed there: those rules and its requirements hold, and every size, grid and
+  /// argument fits its type.
+  bool takes(ShapeView shape) const noexcept;
+
+  /// A figure that its time grows in step with: the shape's volume, with the dynamic dimension rounded up
+  /// towards whole tiles and whole waves of them.
+  double work(ShapeView shape) const noexcept;
+
+ private:
+  const ShortlistRow* row_;
+  std::size_t index_;
+  Recipe recipe_;
+  std::vector<Expr> guess_rules_;
+  std::size_t dynamic_;
+  bool cpu_;
+  double units_ = 1;           // the multiprocessors or threads that a wave fills
+  std::optional<Expr> tiles_;  // of the step that takes most of the time
+};
+
+/// The SMs, compute units or threads in a device's name; 1 if it has no count.
+std::int64_t units_of(std::string_view device);
+
+}  // namespace tilebook::detail

@@ -1,0 +1,123 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "db/format/sqlite.hpp"
+#include "db/store/records.hpp"
+
+namespace tilebook {
+
+/// What a book notes of a final, beside its finalists.
+struct FinalNotes {
+  enum class Kind {
+    full,
+    brief,    // cut short, so the next sweep holds another
+    renewal,  // verified after an edit, and not timed
+  };
+
+  std::string fixture;  // what a recheck needs to make inputs and verify without a compiler
+  Kind kind = Kind::full;
+  std::int64_t seen_until = INT64_MAX;  // the finalists were chosen among the measurements created until then
+  bool recheck = false;  // it repeats the finals that they came from, and keeps their place among others
+};
+
+/// A book, open for a sweep. Each call that writes is one transaction.
+class Store {
+ public:
+  enum class Mode { read, write };
+
+  /// To write, a missing book is made.
+  Store(const std::string& path, Mode mode);
+
+  /// Makes this workload's definition that of its op on its device. Results of any other stop serving.
+  void define(const Workload& workload);
+
+  void append(const Workload& workload, std::span<const Measurement> measurements);
+
+  /// Records a final. Within a layout the candidates come first, the winner at their head.
+  void add_final(const Workload& workload, std::span<const Finalist> finalists, const FinalNotes& notes = {});
+
+  /// Adds all that another book holds and this one lacks, and gives the number of new measurements.
+  std::int64_t merge(const std::string& path);
+
+  /// The newest measurement of each variant.
+  std::vector<Measurement> latest(const Key& key);
+
+  /// The short lists, each from its winner down, then the baselines and floors.
+  std::vector<Finalist> shortlists(const Key& key);
+
+  /// The same, and then the others of the last final that was timed, which a later edit may bring back.
+  std::vector<Finalist> finalists(const Key& key);
+
+  /// A measurement of each program that was ever a finalist.
+  std::vector<Measurement> programs(const Key& key);
+
+  /// Whether a measurement that could change a winner is newer than the last full final.
+  bool awaits_final(const Key& key);
+
+  enum class Having { anything, winner };
+
+  /// Each has an empty layout, and the definition that stands for its table.
+  std::vector<Workload> workloads(Having having);
+
+  /// Where a program that is short-listed on this device has failed, and is for that reason not guessed.
+  std::vector<std::pair<Key, VariantName>> failures_of_listed(const std::string& op,
+                                                              const std::string& device);
+
+  /// Those of the family's first measurement; empty if there is none.
+  std::string some_params(const std::string& op, const std::string& family);
+
+  std::int64_t measurement_count();
+
+  /// Reads the program and the packer that it has the hashes of. These two throw if what they read is
+  /// damaged.
+  void load(Finalist& finalist);
+  std::string blob(std::string_view hash);
+
+  // For the reports. A key here has its layout.
+  std::vector<Workload> keys();
+  void for_each_measurement(const Key& key, const std::function<void(const Measurement&)>& visit);
+  std::optional<Finalist> winner(const Key& key);
+  bool holds(std::string_view measurement_id);
+  bool has_family(const std::string& family);
+
+  /// Every column of a public view, the fastest row first. It takes a key as its parameters.
+  enum class View { results, latest, winners };
+  sql::Statement view(View which);
+
+  /// While it lives the book is seen in one state, and no sweep can commit.
+  sql::Transaction snapshot() { return {database_, sql::Transaction::Kind::read}; }
+
+  sql::Database& database() { return database_; }
+
+ private:
+  std::int64_t key_id(const Workload& workload, const std::string& layout);
+  std::int64_t next_time(std::int64_t key, std::int64_t given);
+  std::string insert(std::int64_t key, const Workload& workload, const Measurement& measurement,
+                     std::optional<sql::Blob> final_id);
+  std::optional<std::string> add_blob(std::string_view bytes);
+  std::optional<std::string> add_program(const StoredProgram& program);
+  bool set_layout(const Workload& workload, const Finalist& winner, std::int64_t created);
+  void load(StoredProgram& program);
+
+  /// Prepared once. Run it to its end, or it keeps the book locked.
+  sql::Statement& prepared(const std::string& text);
+
+  // Each reads the columns before it.
+  static constexpr const char* kWorkloadColumns =
+      "op, shape, device, cache, traits, inputs, calls, layout, k.dims, k.dynamic, backend, arch, flops, "
+      "bytes";
+  static Workload read_workload(const sql::Statement& row);
+  static std::string measurement_columns(char table);
+  static Measurement read_measurement(const sql::Statement& row, int at = 0);
+
+  sql::Database database_;
+  std::map<std::string, sql::Statement> statements_;
+};
+
+}  // namespace tilebook

@@ -1,0 +1,17 @@
+// Reports in GitHub's Markdown, short enough for a pull request.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "reports/analysis/diff.hpp"
+#include "reports/analysis/results.hpp"
+
+namespace tilebook::reports {
+
+/// For each device and op: the fastest winner of each shape, the advice, and where the figures came from.
+std::string markdown_report(const std::vector<Group>& groups);
+
+std::string markdown_diff(const Diff& diff);
+
+}  // namespace tilebook::reports

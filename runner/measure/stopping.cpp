@@ -1,0 +1,42 @@
+#include "runner/measure/stopping.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace tilebook {
+namespace {
+
+constexpr int kFirstSamples = 3;
+constexpr int kMoreSamples = 4;
+constexpr double kClearLoser = 1.15;  // times the best so far
+constexpr double kHopeless = 3;       // likewise
+constexpr int kFinalRounds = 15;
+constexpr int kSlowFinalRounds = 7;
+constexpr double kSlowUs = 2000;
+
+int affordable(Pace pace, double round_us, int least, int most) {
+  return static_cast<int>(std::clamp<double>(pace.seconds * 1e6 / round_us, least, most));
+}
+
+}  // namespace
+
+int screening_samples(std::span<const float> taken, double call_us, Pace pace) {
+  const bool slow = call_us > kSlowUs;
+  const bool has_rival = pace.best_us > 0;
+  if (taken.empty()) {
+    if (!slow) return kFirstSamples;
+    return has_rival && call_us > kHopeless * pace.best_us ? 1 : affordable(pace, call_us, 1, kFirstSamples);
+  }
+  if (taken.size() > kFirstSamples || (has_rival && std::ranges::min(taken) > kClearLoser * pace.best_us))
+    return 0;
+  return slow ? affordable(pace, call_us, 0, kMoreSamples) : kMoreSamples;
+}
+
+FinalRounds final_rounds(std::span<const double> calls_us, double fastest_us, Pace pace) {
+  if (fastest_us < kSlowUs) return {kFinalRounds, true};
+  const int rounds = affordable(pace, std::reduce(calls_us.begin(), calls_us.end()),
+                                calls_us.size() > 1 ? 3 : 1, kSlowFinalRounds);
+  return {rounds, rounds == kSlowFinalRounds};
+}
+
+}  // namespace tilebook

@@ -1,0 +1,105 @@
+// Runs the Python tests and examples, each with the book and the interpreter that it needs.
+#include "support/books.hpp"
+
+namespace tilebook::test {
+namespace {
+
+using testing::HasSubstr;
+
+class Python : public Sandbox {
+ protected:
+  // `script` starts with a path from the top of the repository.
+  static Ran run_script(const std::string& python, Words script) {
+    const std::string build = TILEBOOK_BUILD_DIR;
+    const std::string source = TILEBOOK_SOURCE_DIR;
+    script.front().insert(0, source + "/");
+    return run(Words{"env", fmt::format("PYTHONPATH={0}/python:{0}/examples/pytorch", source),
+                     "TILEBOOK_LIBRARY=" + build + "/lib/libtilebook.so",
+                     "TORCH_EXTENSIONS_DIR=" + build + "/test-cache/torch",
+                     "TORCHINDUCTOR_CACHE_DIR=" + build + "/test-cache/inductor", python, "-B"} +
+               script);
+  }
+
+  static bool has(const std::string& modules, const std::string& python = "python3") {
+    const std::string probe =
+        "import importlib.util as u, sys; assert all(map(u.find_spec, sys.argv[1].split()))";
+    return run({"env", python, "-c", probe, modules}).status == 0;
+  }
+};
+
+class PyTorch : public Python {
+ protected:
+  void SetUp() override {
+    if (has("torch safetensors")) return;
+    python_ = TILEBOOK_SOURCE_DIR "/.tools/torch/bin/python3";
+    if (!has("torch safetensors", python_))
+      GTEST_SKIP() << "there is no PyTorch with safetensors; `scripts/setup test` fetches both with conda";
+  }
+
+  Ran script(const Words& words) const { return run_script(python_, words); }
+
+  Ran example_on(const std::string& device) const {
+    return script({"examples/pytorch/serve_checkpoint.py", "model", "--device", device, "--budget", "1"});
+  }
+
+ private:
+  std::string python_ = "python3";
+};
+
+class GpuPyTorch : public PyTorch {
+ protected:
+  void SetUp() override {
+    if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
+    if (run({"env", "python3", "-c", "import torch, safetensors; assert torch.cuda.is_available()"}).status !=
+        0)
+      GTEST_SKIP() << "python3 has no PyTorch for the GPU, or no safetensors";
+  }
+};
+
+TEST_F(Python, LooksUpLaunchesAndSweeps) {
+  add_scale_rows();
+  EXPECT_THAT(run_script("python3", {"tests/python/package_test.py"}), Exits(0));
+}
+
+TEST_F(PyTorch, RunsAnyOpOnTensors) {
+  add_scale_rows();
+  EXPECT_THAT(script({"tests/python/pytorch_test.py"}), Exits(0));
+}
+
+TEST_F(PyTorch, ServesCheckpoints) { EXPECT_THAT(script({"tests/python/linear_test.py", "cpu"}), Exits(0)); }
+
+TEST_F(GpuPyTorch, ServesCheckpoints) {
+  EXPECT_THAT(script({"tests/python/linear_test.py", "cuda:0"}), Exits(0));
+}
+
+TEST_F(PyTorch, TheCheckpointExampleRuns) {
+  const Ran ran = example_on("cpu");
+  EXPECT_THAT(ran, Exits(0));
+  EXPECT_THAT(ran.out, HasSubstr("M=200 compiled: matches PyTorch"));
+}
+
+TEST_F(GpuPyTorch, TheCheckpointExampleRuns) {
+  const Ran ran = example_on("cuda:0");
+  EXPECT_THAT(ran, Exits(0));
+  EXPECT_THAT(ran.out, HasSubstr("M=200 in a graph: matches PyTorch"));
+}
+
+TEST_F(Python, PipInstallsFromTheCheckout) {
+  const std::string python =
+      has("wheel") ? "python3" : "/usr/bin/python3";  // scripts/setup equips the latter
+  if (!has("pip setuptools wheel", python)) GTEST_SKIP() << "python3 lacks pip, setuptools or wheel";
+  ASSERT_THAT(
+      run({"env", "TILEBOOK_BUILD_DIR=" + std::string(TILEBOOK_BUILD_DIR), python, "-m", "pip", "install",
+           "--no-index", "--no-build-isolation", "--no-cache-dir", "--target", "site", TILEBOOK_SOURCE_DIR}),
+      Exits(0));
+  add_gemm("64x640x64", {tiled(64, 5)});
+  EXPECT_THAT(
+      run({"env", "PYTHONPATH=site", python, "-c", "import tilebook; print(tilebook.Book().devices())"}).out,
+      HasSubstr(kGpu));
+  EXPECT_THAT(
+      run({"env", "PYTHONPATH=site", "site/bin/tuner", "best", "--op", "gemm", "--shape", "64x640x64"}).out,
+      HasSubstr("TILE=64"));
+}
+
+}  // namespace
+}  // namespace tilebook::test

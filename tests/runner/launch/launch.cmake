@@ -1,0 +1,26 @@
+target_link_libraries(test_runner PRIVATE tilebook::c)
+
+# The runtime libraries once more, with ThreadSanitizer.
+include(CheckCXXSourceCompiles)
+set(CMAKE_REQUIRED_FLAGS -fsanitize=thread)
+check_cxx_source_compiles("int main() {}" TILEBOOK_HAS_TSAN)
+unset(CMAKE_REQUIRED_FLAGS)
+if(TILEBOOK_HAS_TSAN)
+  add_library(sanitized OBJECT ${PROJECT_SOURCE_DIR}/runner/launch/c/interface.cpp)
+  foreach(part tilebook_core tilebook_lookup tilebook_launch)
+    target_sources(sanitized PRIVATE $<TARGET_PROPERTY:${part},SOURCES>)
+    target_include_directories(sanitized PUBLIC $<TARGET_PROPERTY:${part},INCLUDE_DIRECTORIES>)
+    target_compile_definitions(sanitized PRIVATE $<TARGET_PROPERTY:${part},COMPILE_DEFINITIONS>)
+  endforeach()
+  target_compile_definitions(sanitized PRIVATE TILEBOOK_VERSION="${PROJECT_VERSION}")
+  target_compile_features(sanitized PUBLIC cxx_std_20)
+  target_compile_options(sanitized PUBLIC -fsanitize=thread -O1 -g1)
+  target_link_libraries(sanitized PUBLIC -fsanitize=thread SQLite::SQLite3 Threads::Threads ${CMAKE_DL_LIBS})
+  set_property(TARGET sanitized PROPERTY EXPORT_COMPILE_COMMANDS OFF)  # or clang-tidy reads each source twice
+
+  add_executable(race_finder ${CMAKE_CURRENT_LIST_DIR}/race_finder.cpp)
+  target_link_libraries(race_finder PRIVATE sanitized)
+  tilebook_configure(race_finder)
+  add_dependencies(test_runner race_finder)
+  add_dependencies(test_cuda race_finder)
+endif()

@@ -1,0 +1,110 @@
+#include <tilebook/error.hpp>
+#include <tilebook/lookup.hpp>
+
+#include "runner/compile/builder.hpp"
+#include "support/sandbox.hpp"
+#include "tuner/shipped/short_lists.hpp"
+#include "variants/space/selection.hpp"
+
+namespace tilebook::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class Shipped : public Sandbox {
+ protected:
+  // A list for a made-up card, whose one row names a variant that exists.
+  Shipped() {
+    const Selection selection(registry_, registry_.op("mxfp4_gemm"), target_for_arch("sm_90a"),
+                              {{"sm90_mxfp4_stream"}});
+    variant_ = list_variants(selection.chosen(Shape{4, 2880, 512}), 1).at(0).name();
+    write("list.tsv",
+          "device\tCard (132 SMs)\narch\tsm_90a\ndriver\t1\nmeasured\t1700000000\n# a comment\n"
+          "mxfp4_gemm\t4x2880x512\t" +
+              variant_ + "\t2.5\t2.4\t2.6\t1\t1\tM\t-\n");
+  }
+
+  void make_book(const std::string& path) const {
+    Store store(path, Store::Mode::write);
+    ship(read_short_lists("list.tsv"), registry_, store);
+  }
+
+  const Registry registry_{{builtin_kernels()}};
+  std::string variant_;
+};
+
+TEST_F(Shipped, NamesOnlyVariantsThatExist) {
+  std::vector<ShippedEntry> entries = read_short_lists("list.tsv");
+  for (const auto& file : std::filesystem::directory_iterator(TILEBOOK_SOURCE_DIR "/tuner/shipped")) {
+    if (file.path().extension() == ".tsv")
+      std::ranges::copy(read_short_lists(file), std::back_inserter(entries));
+  }
+  for (const ShippedEntry& entry : entries) EXPECT_NO_THROW(variant_of(entry, registry_));
+}
+
+TEST_F(Shipped, AnswersAnUntunedShapeWithATileThatSuitsIt) {
+  const auto book = Book::open(TILEBOOK_BUILD_DIR "/share/tilebook/shipped.db");
+  for (const char* op : {"mxfp4_gemm", "nvfp4_dual_gemm", "mxfp4_linear", "nvfp4_linear"}) {
+    const auto table = book.table(op, "NVIDIA H100 80GB HBM3 (132 SMs)");
+    EXPECT_GE(table.best({3000, 5120, 3328}).value().param("TILE_M"), 128) << op;
+    EXPECT_LE(table.best({3, 5120, 3328}).value().param("TILE_M"), 16) << op;
+  }
+}
+
+TEST_F(Shipped, ATimeIsStaleUnlessItIsOfTodaysCodeAndAGuessGoesWhereTheCardHasBeen) {
+  if (!has_nvrtc()) GTEST_SKIP() << "there is no NVRTC";
+  const auto table = [&](const std::string& path) {
+    make_book(path);
+    return Book::open(path).table("mxfp4_gemm", "Card (132 SMs)");
+  };
+  EXPECT_TRUE(table("old.db").best({4, 2880, 512}).value().stale());
+  const Shape shape{4, 2880, 512};
+  edit("list.tsv", "\t-",
+       "\t" + Builder().plan(registry_.variant(variant_), target_for_arch("sm_90a"), shape).code_hash);
+  const Table fresh = table("new.db");
+  EXPECT_FALSE(fresh.best(shape).value().stale());
+  EXPECT_TRUE(fresh.best({3, 2880, 512}));
+  EXPECT_FALSE(fresh.best({4, 2816, 512}));
+
+  Store book("new.db", Store::Mode::read);
+  write("again.tsv", format_short_lists(book, registry_));
+  const ShippedEntry again = read_short_lists("again.tsv").at(0);
+  EXPECT_EQ(again.code_hash + again.varied, read_short_lists("list.tsv").at(0).code_hash + "M");
+}
+
+TEST_F(Shipped, AMistakeIsReportedByItsLine) {
+  edit("list.tsv", "TILE_M=", "GONE=");
+  EXPECT_THAT([&] { variant_of(read_short_lists("list.tsv").at(0), registry_); },
+              testing::ThrowsMessage<Error>(HasSubstr("list.tsv:6")));
+  edit("list.tsv", "\t2.5", "\tfast");
+  EXPECT_THAT([] { read_short_lists("list.tsv"); },
+              testing::ThrowsMessage<Error>(HasSubstr("list.tsv:6: 'fast'")));
+}
+
+TEST_F(Shipped, BestFallsBackOnItWhenNoBookIsNamed) {
+  std::filesystem::create_directories("prefix/bin");
+  std::filesystem::create_directories("prefix/share/tilebook");
+  std::filesystem::copy_file(tuner_path(), "prefix/bin/tuner");
+  make_book("prefix/share/tilebook/shipped.db");
+  const Ran best = run({"prefix/bin/tuner", "best", "--op", "mxfp4_gemm", "--shape", "4x2880x512", "--device",
+                        "Card (132 SMs)"});
+  EXPECT_THAT(best, Exits(0));
+  EXPECT_THAT(best.out, HasSubstr(variant_));
+  EXPECT_THAT(best.out + best.err, HasSubstr("shipped"));
+}
+
+TEST_F(Shipped, YieldsToALocalFinalEvenAnOlderAndSlowerOne) {
+  make_book("shipped.db");
+  {
+    Store store("tilebook.db", Store::Mode::write);
+    const Measurement own{
+        .created = 1, .layout = "fragments", .variant = {"mine"}, .timing = summarize({1000})};
+    store.add_final(read_short_lists("list.tsv").at(0).workload, std::vector<Finalist>{{own}});
+    store.merge("shipped.db");
+  }
+  EXPECT_THAT(rows("SELECT family, origin, provisional FROM winners"), ElementsAre("mine|local|0"));
+}
+
+}  // namespace
+}  // namespace tilebook::test

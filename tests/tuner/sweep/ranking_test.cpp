@@ -1,0 +1,45 @@
+#include "tuner/sweep/ranking.hpp"
+
+#include <gmock/gmock.h>
+
+namespace tilebook {
+namespace {
+
+using testing::ElementsAre;
+
+Finalist timed(const std::string& name, std::vector<float> samples, bool winner = false) {
+  return {.measurement = {.variant = {name}, .timing = summarize(std::move(samples))}, .winner = winner};
+}
+
+std::vector<std::string> order(const std::vector<Finalist>& finalists) {
+  std::vector<std::string> names;
+  for (const Finalist& finalist : rank(finalists)) names.push_back(finalist.measurement.name());
+  return names;
+}
+
+TEST(Noise, IsOverlappingIntervalsOrOnePercent) {
+  EXPECT_TRUE(within_noise({100, 90, 110}, {115, 110, 120}));
+  EXPECT_TRUE(within_noise({100, 100, 100}, {100.9, 100.9, 100.9}));
+  EXPECT_FALSE(within_noise({101.1, 101.1, 101.1}, {100, 100, 100}));
+}
+
+TEST(Ranking, TheWinnerSoFarStaysAheadOnlyWithinNoise) {
+  EXPECT_THAT(order({timed("old", {100.9F}, true), timed("new", {100})}), ElementsAre("old", "new"));
+  EXPECT_THAT(order({timed("old", {99, 105, 106}, true), timed("new", {100})}), ElementsAre("old", "new"));
+  EXPECT_THAT(order({timed("old", {102}, true), timed("new", {100})}), ElementsAre("new", "old"));
+  Finalist unconfirmed = timed("old", {100.9F}, true);
+  unconfirmed.provisional = true;
+  EXPECT_THAT(order({unconfirmed, timed("new", {100})}), ElementsAre("new", "old"));
+}
+
+TEST(Ranking, EachLayoutIsRankedByItselfWithBaselinesLastAndFailuresLeftOut) {
+  std::vector<Finalist> all = {timed("baseline", {1}), timed("wrong", {2}), timed("plain", {9}),
+                               timed("packed", {20}, true)};
+  all[0].measurement.role = Role::baseline;
+  all[1].measurement.status = Status::wrong;
+  all[3].measurement.layout = "packed";
+  EXPECT_THAT(order(all), ElementsAre("packed", "plain", "baseline"));
+}
+
+}  // namespace
+}  // namespace tilebook

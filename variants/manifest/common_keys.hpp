@@ -1,0 +1,26 @@
+// What op.toml and family.toml have in common.
+#pragma once
+
+#include "variants/manifest/field.hpp"
+#include "variants/manifest/op.hpp"
+
+namespace tilebook {
+
+void check_format(const Field& top);
+
+/// Fails unless `name` is an identifier that means nothing in `scope` and is none of `buffers`.
+void check_new_name(const Field& field, const std::string& name, const Expr::Scope& scope,
+                    std::span<const Buffer> buffers);
+
+/// Adds a [let] table to `lets`, which `scope` must consult.
+void read_lets(const Field& table, const Expr::Scope& scope, std::span<const Buffer> buffers, Lets& lets);
+
+Tolerance read_tolerance(const Field& table);
+
+/// Reads `name`, `dtype` and `shape`. The name must be new among `others`.
+Buffer read_buffer(const Field& table, const Expr::Scope& scope, std::span<const Buffer> others);
+
+/// Adds the [[tensor_map]] and [[step]] tables of `parent` to a recipe that has its dimensions and buffers.
+void read_steps(const Field& parent, const Expr::Scope& scope, Recipe& recipe);
+
+}  // namespace tilebook
