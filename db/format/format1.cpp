@@ -9,7 +9,8 @@ namespace {
 //
 // Format 1 has no definitions, so its rows belong to any table, and its finalists keep their guesses. It does
 // not say which binary failed, so a failure stands for every program of that variant, source and compiler.
-// Only a screening is surely from source, and so lifts one.
+// Only a screening is surely from source, and so lifts one; likewise the packer that came last stands,
+// and not that of the last final, which may have been a recheck.
 constexpr std::string_view kViews = R"sql(
 CREATE TEMP VIEW #keys AS SELECT id, op, shape, device, cache, layout, dims, dynamic, backend, arch, flops, bytes,
   updated, '' AS traits, '' AS inputs, cache <> 'flush' AS calls FROM @keys;
@@ -30,9 +31,11 @@ CREATE TEMP VIEW #finalists AS SELECT key_id, final_id, rank, measurement, any_s
   255 AS varied, 0 AS broken, 0 AS large FROM @finalists;
 CREATE TEMP VIEW #definitions AS SELECT '' AS op, '' AS device, 0 AS definition, '' AS dims, 0 AS dynamic, 0 AS updated
   WHERE false;
-CREATE TEMP TABLE #layouts AS SELECT op, device, layout, 0 AS definition, program, packer, max(created) AS updated
-  FROM @keys k JOIN @finals f ON f.key_id = k.id JOIN @finalists e ON e.key_id = k.id AND e.final_id = f.id AND rank = 0
-  WHERE program IS NOT NULL GROUP BY op, device, layout;
+CREATE TEMP TABLE #layouts AS SELECT op, device, layout, 0 AS definition, program, packer, created AS updated FROM (
+  SELECT *, row_number() OVER (PARTITION BY op, device, layout ORDER BY since DESC, created DESC) AS place FROM (
+    SELECT op, device, layout, program, packer, created, min(created) OVER (PARTITION BY op, device, layout, packer) AS since
+    FROM @keys k JOIN @finals f ON f.key_id = k.id JOIN @finalists e ON e.key_id = k.id AND e.final_id = f.id AND rank = 0
+    WHERE program IS NOT NULL)) WHERE place = 1;
 )sql";
 
 }  // namespace

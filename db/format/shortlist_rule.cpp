@@ -27,13 +27,9 @@ class Chooser {
     const Final* final = deciding_final();
     std::vector<const Result*> list;
     if (final != nullptr) add_finalists(*final, list, [](const Result&) { return true; });
-    if (list.empty()) {
-      chosen_.provisional = true;
-      list = fastest_unconfirmed();
-    } else if (has_unseen_rival(*final, *list.front())) {
-      chosen_.provisional = true;
-      add_unseen_finalists(*final, list);
-    }
+    chosen_.provisional = list.empty() || has_unseen_rival(*final, *list.front());
+    if (chosen_.provisional && final != nullptr) add_unseen_finalists(*final, list);
+    if (list.empty()) list = fastest_unconfirmed();
     for (const Result* result : list) {
       const auto newest = newest_.find(result->variant);
       chosen_.places.push_back(
@@ -66,7 +62,6 @@ class Chooser {
           chosen_.withdrawals.erase(known);
         passed_[program] = result.created;
       }
-      source_failed_.erase(result.variant);
       return;
     }
     if (result.checks == Checks::final) closed_ = std::max(closed_, result.created);
@@ -75,9 +70,9 @@ class Chooser {
       source_failed_[result.variant] = result.created;
     if (result.fingerprint == 0) return;
     Withdrawal& withdrawal = chosen_.withdrawals[result.fingerprint];
-    // A launch that is refused computes nothing wrong, and is refused for its own shape's sake.
+    // A launch that is refused, or a variant that is barred, has computed nothing wrong.
     withdrawal = {result.created, std::max(withdrawal.checks, result.checks),
-                  withdrawal.everywhere || result.status != Status::launch_error};
+                  withdrawal.everywhere || wrong || result.status == Status::timeout};
   }
 
   bool is_withdrawn(const Result& result) const {
@@ -107,7 +102,8 @@ class Chooser {
   void add_finalists(const Final& final, std::vector<const Result*>& list, const Wanted& wanted) const {
     for (const std::size_t index : final.results) {
       const Result& result = history_.results[index];
-      if (!is_withdrawn(result) && time_in(source_failed_, result.variant) < final.swept && wanted(result))
+      const std::int64_t verified = std::max(final.swept, time_in(passed_, result.fingerprint));
+      if (!is_withdrawn(result) && time_in(source_failed_, result.variant) < verified && wanted(result))
         list.push_back(&result);
     }
   }

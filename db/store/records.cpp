@@ -38,16 +38,18 @@ Timing summarize(std::vector<float> samples) {
           median > 0 ? (quantile(0.75) - quantile(0.25)) / median : 0};
 }
 
+// It goes by the name and the source, as kSourceOfM does, because a twin with the same binary is not meant.
 Measurement withdrawal_of(Measurement result, std::string reason) {
+  const std::int64_t source =
+      word_value(result.variant.family + ":" + result.variant.params + result.source_hash + result.compiler);
   return {.layout = std::move(result.layout),
           .variant = std::move(result.variant),
           .role = result.role,
           .status = Status::withdrawn,
           .message = std::move(reason),
-          .build = std::move(result.build),
           .source_hash = std::move(result.source_hash),
           .compiler = std::move(result.compiler),
-          .fingerprint = result.fingerprint,
+          .fingerprint = source,
           .checks = Checks::final};
 }
 

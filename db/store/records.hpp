@@ -81,6 +81,7 @@ struct Measurement {
 
 /// A new result that withdraws the program which `result` is of.
 Measurement withdrawal_of(Measurement result, std::string reason);
+inline constexpr const char* kWithdrawnByUser = "by `tuner withdraw`";
 
 /// A program with what it was made from. It has no recipe steps where there is none.
 struct StoredProgram {

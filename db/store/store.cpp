@@ -102,6 +102,9 @@ void Store::define(const Workload& workload) {
           "excluded.definition, "
           "dims = excluded.dims, dynamic = excluded.dynamic, updated = max(updated + 1, excluded.updated)")
       .run(workload.op, workload.device, workload.definition, workload.dims, workload.dynamic, now_us());
+  database_
+      .prepare("UPDATE layouts SET updated = max(updated, ?) WHERE op = ? AND device = ? AND definition = ?")
+      .run(now_us(), workload.op, workload.device, workload.definition);
   if (before != workload.definition) {
     update_shortlists(database_, database_.query("SELECT id FROM keys WHERE op = ? AND device = ?",
                                                  workload.op, workload.device));

@@ -65,7 +65,7 @@ class Store {
   /// Each has an empty layout, and the definition that stands for its table.
   std::vector<Workload> workloads(Having having);
 
-  /// Where a program that is short-listed on this device has failed, and is for that reason not guessed.
+  /// Where a variant that is short-listed on this device has failed, and has not passed since.
   std::vector<std::pair<Key, VariantName>> failures_of_listed(const std::string& op,
                                                               const std::string& device);
 

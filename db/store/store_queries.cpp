@@ -38,6 +38,19 @@ LEFT JOIN finalists e ON e.key_id = k.id AND e.final_id = m.final_id AND e.measu
 WHERE {3} ORDER BY NOT ifnull(listed, 0), m.role <> 'candidate', layout, s.rank, swept DESC, f.created DESC, e.rank
 )sql";
 
+// The failures of the listed programs themselves, and then those of their variants' earlier programs, unless
+// the variant has passed there since.
+constexpr const char* kFailuresOfListed = R"sql(
+WITH own AS (SELECT * FROM keys WHERE op = ? AND device = ?),
+  listed AS (SELECT DISTINCT family, params, fingerprint, source FROM own CROSS JOIN shortlist ON key_id = id),
+  failed AS (SELECT * FROM own WHERE EXISTS (SELECT 1 FROM withdrawals WHERE key_id = id AND everywhere))
+SELECT DISTINCT {0}, family, params FROM failed k CROSS JOIN listed l WHERE EXISTS (
+  SELECT 1 FROM withdrawals w WHERE key_id = k.id AND w.fingerprint IN (l.fingerprint, source) AND everywhere
+) OR (
+  SELECT status IN ('wrong', 'crash') FROM measurements m WHERE key_id = k.id AND (m.family, m.params) = (l.family, l.params)
+  AND checks > 0 AND status IN ('ok', 'wrong', 'crash') ORDER BY created DESC LIMIT 1)
+)sql";
+
 Key read_key(const sql::Statement& row) {
   return {row.text(0), row.text(1), row.text(2),    row.text(3),
           row.text(4), row.text(5), row.integer(6), row.text(7)};
@@ -142,10 +155,10 @@ std::vector<Finalist> Store::shortlists(const Key& key) {
 
 std::vector<Measurement> Store::programs(const Key& key) {
   sql::Statement row = database_.query(
-      fmt::format(
-          "SELECT {}, max(created) FROM keys k CROSS JOIN measurements m ON m.key_id = k.id WHERE {} "
-          "AND final_id IS NOT NULL GROUP BY layout, family, params, fingerprint ORDER BY max(created)",
-          measurement_columns('m'), Key::kMatches),
+      fmt::format("SELECT {}, max(created) FROM keys k CROSS JOIN measurements m ON m.key_id = k.id WHERE {} "
+                  "AND final_id IS NOT NULL GROUP BY layout, family, params, source_hash, compiler ORDER BY "
+                  "max(created)",
+                  measurement_columns('m'), Key::kMatches),
       key);
   std::vector<Measurement> found;
   while (row.next()) found.push_back(read_measurement(row));
@@ -182,15 +195,7 @@ std::vector<Workload> Store::workloads(Having having) {
 
 std::vector<std::pair<Key, VariantName>> Store::failures_of_listed(const std::string& op,
                                                                    const std::string& device) {
-  sql::Statement row = database_.query(
-      fmt::format("WITH own AS (SELECT * FROM keys WHERE op = ? AND device = ?), "
-                  "listed AS (SELECT s.* FROM own CROSS JOIN shortlist s ON key_id = id), "
-                  "programs AS (SELECT family, params, fingerprint FROM listed "
-                  "UNION SELECT family, params, source FROM listed) "
-                  "SELECT DISTINCT {}, family, params FROM own CROSS JOIN withdrawals ON key_id = id "
-                  "JOIN programs USING (fingerprint) WHERE everywhere",
-                  Key::kColumns),
-      op, device);
+  sql::Statement row = database_.query(fmt::format(kFailuresOfListed, Key::kColumns), op, device);
   std::vector<std::pair<Key, VariantName>> found;
   while (row.next()) found.emplace_back(read_key(row), VariantName{row.text(8), row.text(9)});
   return found;

@@ -8,6 +8,7 @@
 #include "runner/measure/support_kernel.hpp"
 #include "variants/core/hash.hpp"
 #include "variants/core/text.hpp"
+#include "variants/source/flags.hpp"
 
 namespace tilebook {
 namespace {
@@ -78,14 +79,16 @@ std::int64_t Session::definition(ShapeView shape) {
       continue;
     Recipe steps{.dims = op_.dims, .steps = family->recipe.steps};
     steps.dims.insert(steps.dims.end(), kLimitNames.begin(), kLimitNames.end());
-    for (const Axis& axis : family->axes) steps.dims.push_back(axis.name + "=" + axis.texts.front());
+    for (const Axis& axis : family->axes) steps.dims.push_back(axis.name + "=" + join(axis.texts, ","));
+    if (!family->axes.empty()) steps.require = family->recipe.require;  // they choose its variant
     for (const std::string& name : family->constants) steps.require.push_back(family->lets.at(name));
-    const BuildPlan plan = builder_.plan({family, Point(family->axes.size())}, target_of(*family), shape);
-    text += steps.format() + plan.own_hash;
     for (const Options& options : family->options) {
-      for (const std::string& flag : options.flags)
-        text += flag.starts_with("-D") || flag.starts_with("-U") ? flag : "";
+      steps.require.push_back(options.when);
+      for (const Flag& flag : parse_flags(options.flags))
+        text += flag.has_path() ? "" : join(flag.words, " ");
     }
+    text += steps.format() +
+            builder_.plan({family, Point(family->axes.size())}, target_of(*family), shape).own_hash;
   }
   return definition_ = word_value(text) | 1;
 }

@@ -41,9 +41,10 @@ int run(const Arguments& arguments) {
       std::vector<Measurement> results = book.programs(workload);
       std::ranges::copy(book.latest(workload), std::back_inserter(results));
       std::erase_if(results, [&](const Measurement& result) {
-        return !is_named(result) || result.status != Status::ok;
+        return !is_named(result) || result.layout != arguments.text("layout", result.layout) ||
+               result.status != Status::ok;
       });
-      for (Measurement& result : results) result = withdrawal_of(result, "by `tuner withdraw`");
+      for (Measurement& result : results) result = withdrawal_of(result, kWithdrawnByUser);
       if (!results.empty()) found.emplace_back(workload, std::move(results));
     }
   }
@@ -65,6 +66,7 @@ const Registration kCommand(
      common_options({"db"}, {{"family", "FAMILY...", "every variant of this family"},
                              {"variant", "VARIANT...", "this variant, as family:AXIS=1,OTHER=2"},
                              {"op", "OP", "only for this op"},
+                             {"layout", "LAYOUT", "only in this layout"},
                              {"device", "NAME", "only on this device, by its name in the book"}}),
      run});
 

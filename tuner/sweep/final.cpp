@@ -99,11 +99,11 @@ bool is_due(ShapeRun& run, const std::vector<Entrant>& reviewed) {
          });
 }
 
-// An entrant is launched about 14 times at its own shape, and 10 times for each dimension.
+// An entrant is launched about 14 times at its own shape, and 15 times for each dimension.
 double seconds_for(const std::vector<Entrant>& entrants, std::size_t dims) {
   double sum_us = 0;
   for (const Entrant& entrant : entrants) sum_us += entrant.finalist.measurement.timing.median;
-  return sum_us * 1e-6 * static_cast<double>(14 + 10 * dims);
+  return sum_us * 1e-6 * static_cast<double>(14 + 15 * dims);
 }
 
 }  // namespace

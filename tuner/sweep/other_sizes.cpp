@@ -52,14 +52,21 @@ bool takes_any_size(const Op& op, const Recipe& recipe, Shape shape) {
   return true;
 }
 
-std::vector<Shape> OtherSizes::shapes_along(std::size_t dim, const Shape& base, const Recipe& recipe) const {
+bool OtherSizes::can_verify(const Shape& shape) {
+  const auto [place, added] = verifiable_.try_emplace(shape);
+  if (added)
+    place->second =
+        session_.op().why_invalid(shape).empty() && session_.has_room(shape) && session_.reference(shape);
+  return place->second;
+}
+
+std::vector<Shape> OtherSizes::shapes_along(std::size_t dim, const Shape& base, const Recipe& recipe) {
   const Op& op = session_.op();
   const Recipe of_op{.dims = op.dims, .require = op.require};
   Shape shape = base;
   const auto allowed = [&](std::int64_t size) {
     shape[dim] = size;
-    return of_op.allows(shape) && recipe.allows(shape) && op.why_invalid(shape).empty() &&
-           session_.has_room(shape);
+    return of_op.allows(shape) && recipe.allows(shape) && can_verify(shape);
   };
   std::vector<Shape> shapes;
   for (const std::int64_t size : sizes_to_try(base[dim], allowed)) shapes.emplace_back(base)[dim] = size;
@@ -73,7 +80,6 @@ void OtherSizes::try_shape(const Shape& shape, const std::vector<const Finalist*
     const std::pair key(shape, finalist->measurement.fingerprint);
     if (outcomes_.contains(key) || unanswered_.contains(shape)) continue;
     try {
-      if (!session_.reference(shape)) throw NoReference("no reference takes it");
       if (!std::exchange(prepared, true)) {
         Problem problem = session_.problem(shape);
         problem.tolerance = {};  // an answer that is too small to tell from zeros still shows stray writes
@@ -88,6 +94,7 @@ void OtherSizes::try_shape(const Shape& shape, const std::vector<const Finalist*
   }
 }
 
+// The last of the shapes is the ragged one, without which the dimension counts as not varied.
 void OtherSizes::conclude(std::size_t dim, const std::vector<Shape>& shapes, Finalist& finalist) {
   const Op& op = session_.op();
   Measurement& result = finalist.measurement;
@@ -99,10 +106,9 @@ void OtherSizes::conclude(std::size_t dim, const std::vector<Shape>& shapes, Fin
     Outcome outcome = found->second;
     if (outcome.status == Status::ok) {
       result.reproducible = result.reproducible && outcome.reproducible;
-      coverage.varied |= bit;
+      if (&shape == &shapes.back()) coverage.varied |= bit;
       continue;
     }
-    coverage.varied &= ~bit;
     outcome.message = fmt::format("at {}: {}", format_shape(shape), outcome.message);
     if (dim == op.dynamic) {
       judge(outcome, *session_.workers().front(), finalist);
@@ -122,8 +128,8 @@ void OtherSizes::verify(const Shape& shape, std::vector<Finalist>& finalists, bo
   for (std::size_t dim = 0; dim < shape.size() && !brief; ++dim) {
     if (dim != op.dynamic) dims.push_back(dim);
   }
-  // The other dimensions are varied from the ragged size of the dynamic one, which all its tuned sizes share.
-  std::vector<Shape> bases(finalists.size(), shape);
+  // The other dimensions are varied from the sizes tried of the dynamic one, which all its tuned sizes share.
+  std::vector<std::vector<Shape>> bases(finalists.size(), {shape});
   for (const std::size_t dim : dims) {
     std::vector<std::vector<Shape>> shapes(finalists.size());
     std::map<Shape, std::vector<const Finalist*>> by_shape;
@@ -133,14 +139,19 @@ void OtherSizes::verify(const Shape& shape, std::vector<Finalist>& finalists, bo
       const Recipe& recipe = finalist.program.image.recipe;
       if (dim == op.dynamic)
         finalist.coverage = {takes_any_size(op, recipe, shape), 0, 0, finalist.coverage.large};
-      shapes[i] = shapes_along(dim, bases[i], recipe);
+      shapes[i] = shapes_along(dim, bases[i].back(), recipe);
+      // A kernel may have another path for small sizes of the dynamic dimension.
+      if (const auto more =
+              bases[i].size() > 1 ? shapes_along(dim, bases[i].front(), recipe) : std::vector<Shape>();
+          !more.empty())
+        shapes[i].insert(shapes[i].begin(), more.back());
       for (const Shape& other : shapes[i]) by_shape[other].push_back(&finalist);
     }
     for (const auto& [other, group] : by_shape) try_shape(other, group, brief);
     for (std::size_t i = 0; i < finalists.size(); ++i) {
       conclude(dim, shapes[i], finalists[i]);
       if (dim == op.dynamic && !shapes[i].empty() && !unanswered_.contains(shapes[i].back()))
-        bases[i] = shapes[i].back();
+        bases[i] = shapes[i];
     }
   }
   if (brief) outcomes_.clear();  // those checks were not all

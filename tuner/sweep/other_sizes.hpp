@@ -27,14 +27,16 @@ class OtherSizes {
   void verify(const Shape& shape, std::vector<Finalist>& finalists, bool brief = false);
 
  private:
-  std::vector<Shape> shapes_along(std::size_t dim, const Shape& base, const Recipe& recipe) const;
+  std::vector<Shape> shapes_along(std::size_t dim, const Shape& base, const Recipe& recipe);
+  bool can_verify(const Shape& shape);
   void try_shape(const Shape& shape, const std::vector<const Finalist*>& finalists, bool brief);
   void conclude(std::size_t dim, const std::vector<Shape>& shapes, Finalist& finalist);
 
   Session& session_;
   Progress& progress_;
   std::map<std::pair<Shape, std::int64_t>, Outcome> outcomes_;  // by shape and fingerprint
-  std::set<Shape> unanswered_;                                  // by the reference
+  std::map<Shape, bool> verifiable_;
+  std::set<Shape> unanswered_;  // by the reference
 };
 
 }  // namespace tilebook

@@ -60,12 +60,13 @@ bool renew_lists(ShapeRun& run) {
 }
 
 // A failure keeps a program from being guessed, and may have come from an op or a check that has changed
-// since.
+// since. If the program has changed, the new one must not be guessed at that shape before it has passed
+// there.
 void try_again(ShapeRun& run, const VariantName& name) {
   run.reload();
   const auto known = run.history.find(name.text());
   const auto variant = known == run.history.end() ? std::nullopt : run.variant_of(known->second);
-  if (!variant || !run.session.has_room(run.shape) ||
+  if (!variant || known->second.message == kWithdrawnByUser || !run.session.has_room(run.shape) ||
       (known->second.status != Status::ok && run.is_current(known->second, *variant)))
     return;
   auto finalists = assemble(run, {{{.measurement = {.reproducible = true}}, variant}});
@@ -102,13 +103,19 @@ class Renewal {
     const double start = progress_.seconds();
     if (!due_.empty())
       progress_.line(fmt::format("verifying {} other shape(s) with today's source", due_.size()));
-    for (const Key& key : due_) with_run(key, [&](ShapeRun& run) { held_ = renew_lists(run) && held_; });
+    int renewed = 0;
+    for (const Key& key : due_) {
+      with_run(key, [&](ShapeRun& run) {
+        held_ = renew_lists(run) && held_;
+        ++renewed;
+      });
+    }
     for (const auto& failure : store_.failures_of_listed(session_.op().name, session_.device().name))
       with_run(failure.first, [&](ShapeRun& run) { try_again(run, failure.second); });
-    if (!due_.empty()) {
+    if (renewed > 0) {
       progress_.line(
           fmt::format("renewed {} shape(s) in {:.1f} s; their times are stale until they are swept again",
-                      due_.size(), progress_.seconds() - start));
+                      renewed, progress_.seconds() - start));
     }
     return held_;
   }
@@ -126,8 +133,9 @@ class Renewal {
     try {
       action(run);
     } catch (const Error& error) {
-      progress_.warn(key.shape + " unverified",
-                     fmt::format("{} could not be verified: {}", key.shape, error.what()));
+      progress_.warn(
+          key.shape + " unverified",
+          fmt::format("{} could not be verified, and is left as it was: {}", key.shape, error.what()));
       held_ = false;
     }
     run.commit();

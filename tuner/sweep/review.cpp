@@ -13,11 +13,9 @@ bool is_verdict(Status status) {
   return status == Status::wrong || status == Status::crash || status == Status::withdrawn;
 }
 
-// Its build is left empty, so that it is tried again once it is allowed.
 void withdraw(ShapeRun& run, const Finalist& finalist, const std::string& reason) {
   if (finalist.newest.status == Status::withdrawn && !finalist.listed) return;
-  Measurement result = withdrawal_of(finalist.measurement, reason);
-  result.build.clear();
+  const Measurement result = withdrawal_of(finalist.measurement, reason);
   run.record(result);
   if (!finalist.listed || result.role != Role::candidate) return;
   run.progress.warn(run.workload.shape + result.variant.family + reason,
@@ -29,26 +27,40 @@ std::optional<Entrant> from_book(ShapeRun& run, const Finalist& finalist,
   const Measurement& known = finalist.measurement;
   if (finalist.program.hash.empty() && finalist.winner)
     withdraw(run, finalist, "it has no source and no binary");
-  if (finalist.program.hash.empty() || finalist.withdrawn || run.has_failed(known.variant, true) ||
-      (is_verdict(finalist.newest.status) && !finalist.listed))
+  if (finalist.program.hash.empty() || finalist.withdrawn || run.has_failed(known.variant, true))
     return std::nullopt;
+  // A failure of this very binary may have been that of a packer which has been mended since.
+  const std::string build = run.session.build_hash(finalist, run.shape);
+  const Measurement& newest = finalist.newest;
+  if (is_verdict(newest.status) && !finalist.listed &&
+      (newest.build == build || newest.source_hash != known.source_hash))
+    return std::nullopt;
+
+  const Registry& registry = run.session.registry();
   const std::string& family = known.variant.family;
-  const bool has_family = run.session.registry().has_family(family);
-  const std::string cause = setback
-                                ? fmt::format("{} now fails ({})", known.name(), status_name(setback->status))
-                            : has_family ? "today's source no longer has " + known.name()
-                                         : "today's source has no family " + family;
-  run.progress.warn(
-      "stored " + family,
-      fmt::format(
-          "{}, so the book's binary stays as long as it passes today's checks; `tuner withdraw {}` ends that",
-          cause, has_family && !setback ? "--variant " + known.name() : "--family " + family));
-  return Entrant{finalist, std::nullopt,
-                 finalist.listed && known.build == run.session.build_hash(finalist, run.shape),
-                 std::move(setback)};
+  std::string cause = "today's source has no family " + family;
+  std::string which = "--family " + family;
+  if (setback) {
+    cause = fmt::format("{} now fails ({})", known.name(), status_name(setback->status));
+  } else if (registry.has_family(family) && registry.family(family).layout->name != known.layout) {
+    cause = fmt::format("{} is no longer in the layout {}", family, known.layout);
+    which += " --layout " + known.layout;
+  } else if (registry.has_family(family)) {
+    cause = "today's source no longer has " + known.name();
+    which = "--variant " + known.name();
+  }
+  run.progress.warn("stored " + family,
+                    fmt::format("{}, so the book's binary stays as long as it passes today's "
+                                "checks; `tuner withdraw {}` ends that",
+                                cause, which));
+  return Entrant{finalist, std::nullopt, finalist.listed && known.build == build, std::move(setback)};
 }
 
-std::string why_barred(const ShapeRun& run, const std::optional<Variant>& variant) try {
+std::string why_barred(const ShapeRun& run, const Measurement& known,
+                       const std::optional<Variant>& variant) try {
+  const Registry& registry = run.session.registry();
+  if (registry.has_family(known.variant.family) && registry.family(known.variant.family).role != known.role)
+    return "its family has another role now";
   const std::string reason = run.session.op().why_invalid(run.shape);
   return reason.empty() && variant ? variant->why_invalid(run.session.target(), run.shape) : reason;
 } catch (const Error& error) {
@@ -59,16 +71,23 @@ std::optional<Entrant> review_one(ShapeRun& run, const Finalist& finalist) {
   const Measurement& known = finalist.measurement;
   if (known.origin == "imported" || known.origin == "replayed") return std::nullopt;
   const auto variant = run.source_of(known);
-  if (const std::string reason = why_barred(run, variant); !reason.empty()) {
+  if (const std::string reason = why_barred(run, known, variant); !reason.empty()) {
     withdraw(run, finalist, reason);
     return std::nullopt;
   }
   if (!variant) return from_book(run, finalist, std::nullopt);
 
-  const std::string build =
-      run.session.build_hash(*variant, run.session.plan(*variant, run.shape), run.shape);
-  if (finalist.listed && known.build == build && !finalist.program.hash.empty())
+  const BuildPlan plan = run.session.plan(*variant, run.shape);
+  const std::string build = run.session.build_hash(*variant, plan, run.shape);
+  if (finalist.newest.message == kWithdrawnByUser && finalist.newest.source_hash == plan.source_hash)
+    return std::nullopt;
+  if (finalist.listed && known.build == build && !finalist.program.hash.empty()) {
+    // It is still listed, so its failure was the machine's. A final without it would lose it for good.
+    if (run.has_failed(known.variant, false))
+      throw Error(fmt::format("cannot run {}, which the book lists: {}", known.name(),
+                              first_error(run.history.at(known.name()).message)));
     return Entrant{finalist, variant, true};
+  }
   const auto now = run.history.find(known.name());
   const Measurement& newest = run.has_failed(known.variant, false) ? now->second : finalist.newest;
   if (newest.status == Status::ok ||

@@ -57,6 +57,24 @@ TEST_F(ShortlistRule, OnlyAPassFromSourceWithTheSameChecksLiftsAFailure) {
   EXPECT_THAT(choose_shortlist(history_).withdrawals, IsEmpty());
 }
 
+TEST_F(ShortlistRule, AnOlderBinaryStaysOutWhileItsMendedSourceAwaitsAFinal) {
+  final({10});
+  for (const Status status : {Status::wrong, Status::ok}) {
+    add(10, status, Checks::screening);
+    history_.results.back().fingerprint = clock_ + 100;
+  }
+  const Shortlist chosen = choose_shortlist(history_);
+  EXPECT_EQ(chosen.places.at(0).result, history_.results.size() - 1);
+  EXPECT_TRUE(chosen.provisional);
+}
+
+TEST_F(ShortlistRule, AnotherShardsFinalistTakesAWithdrawnWinnersPlace) {
+  final({20});
+  final({10});
+  add(10, Status::withdrawn, Checks::final);
+  EXPECT_THAT(listed(), ElementsAre(20));
+}
+
 TEST_F(ShortlistRule, AFailureOfTheMachineWithdrawsNothingAndARefusedLaunchOnlyItsOwnKey) {
   final({10, 20});
   add(10, Status::crash, Checks::none);

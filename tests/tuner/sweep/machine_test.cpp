@@ -75,6 +75,19 @@ TEST_F(Machine, AWorkerThatIsKilledFromOutsideWithdrawsNothing) {
   }
 }
 
+TEST_F(Machine, AWinnerThatCannotBeLoadedStopsTheSweepAndStays) {
+  write("mine.cpp", "void needed() {}\n");
+  ASSERT_THAT(run({"c++", "-shared", "-fPIC", "mine.cpp", "-o", "libmine.so"}), Exits(0));
+  family("f", "1", "void needed(); needed();",
+         "libraries = ['mine']\noptions = ['-L" + fs::current_path().string() + "']");
+  ASSERT_THAT(run(Words{"env", "LD_LIBRARY_PATH=."} + sweep_command()), Measures(1));
+  family("g", "100", "work(v);");
+  const Ran ran = sweep();
+  EXPECT_THAT(ran, Exits(2));
+  EXPECT_THAT(ran.err, HasSubstr("cannot run f:V=1"));
+  EXPECT_THAT(winners(), ElementsAre("V=1"));
+}
+
 TEST_F(Machine, GoogleBenchmarksVariablesDoNotReachTheWorker) {
   family("f", "1", R"(if (getenv("BENCHMARK_ENABLE_RANDOM_INTERLEAVING")) y[0] = 0;)");
   write("mine.json", "mine");

@@ -189,6 +189,60 @@ TEST_F(Trust, OnlyALargeFamilyIsGuessedForHugeTensors) {
   EXPECT_TRUE(guessed(1 << 28));
 }
 
+TEST_F(Trust, ARebuiltVariantIsTriedAgainWhereItHadFailed) {
+  set_kernel("if (m == 20) sum += 1;");
+  ASSERT_THAT(sweep({"4x8", "20x8"}), Exits(1));
+  set_kernel("if (m == 20) sum += 2;");
+  sweep({"4x8"});
+  EXPECT_EQ(launched(20, 8), "refused");
+}
+
+TEST_F(Trust, AReferencesOptionsArePartOfTheDefinition) {
+  write("k/reference/kernel.cpp", source("if (MEAN) sum /= k;", false, false));
+  edit("k/reference/family.toml", "role", "options = ['-D', 'MEAN=0']\nrole");
+  ASSERT_THAT(sweep({"4x8", "--db", "sum.db"}), Exits(0));
+  edit("k/reference/family.toml", "MEAN=0", "MEAN=1");
+  set_kernel(kRight, true);
+  ASSERT_THAT(sweep({"16x8"}), Exits(0));
+  ASSERT_THAT(tuner({"merge", "tilebook.db", "sum.db"}), Exits(0));
+  EXPECT_EQ(launched(4, 8), "mean");
+}
+
+TEST_F(Trust, OtherSizesAreThoseThatTheReferenceTakesAndKIsVariedAtASmallMToo) {
+  edit("k/reference/family.toml", "role", "require = ['M <= 64']\nrole");
+  set_kernel("if (m > 8 && m % 2) sum += 1;");
+  EXPECT_THAT(sweep({"4x8"}), Says(1, "at 61x8"));
+  set_kernel("if (m <= 8) sum += k % 8;");
+  EXPECT_THAT(sweep({"4x8"}), Exits(0));
+  EXPECT_EQ(launched(4, 9), "refused");
+}
+
+TEST_F(Trust, AWithdrawalSparesATwinAndLastsUntilItsShapeIsSweptOrItsSourceEdited) {
+  ASSERT_THAT(sweep({"4,8x8"}), Exits(0));
+  edit("k/f/family.toml", "'f'", "'renamed'");
+  ASSERT_THAT(sweep({"4,8x8"}), Exits(0));
+  ASSERT_THAT(tuner({"withdraw", "--family", "f"}), Exits(0));
+  ASSERT_THAT(sweep({"4,8x8"}), Exits(0));
+  EXPECT_THAT(rows("SELECT family FROM winners"), ElementsAre("renamed", "renamed"));
+  ASSERT_THAT(tuner({"withdraw", "--family", "renamed"}), Exits(0));
+  edit("k/op.toml", "atol = 1e-4", "atol = 1e-3");
+  ASSERT_THAT(sweep({"4x8"}), Exits(0));
+  EXPECT_THAT(rows("SELECT shape FROM winners"), ElementsAre("4x8"));
+  set_kernel("sum *= 1;");
+  ASSERT_THAT(sweep({"4x8"}), Exits(0));
+  EXPECT_EQ(rows("SELECT shape FROM winners").size(), 2U);
+}
+
+TEST_F(Trust, ABinaryWithNoSourceOutlivesABrokenPacker) {
+  ASSERT_THAT(sweep({"4x8"}), Exits(0));
+  fs::remove_all("k/f");
+  set_packer(true);
+  EXPECT_THAT(sweep({"4x8"}), Exits(1));
+  set_packer(false);
+  EXPECT_THAT(sweep({"4x8"}), Exits(0));
+  EXPECT_EQ(launched(4, 8), "sum");
+}
+
 TEST(SizesToTry, AreASmallAndARaggedOneOfThoseAllowed) {
   const auto multiples = [](std::int64_t own, std::int64_t of) {
     return sizes_to_try(own, [&](std::int64_t size) { return size % of == 0; });
