@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cctype>
 #include <set>
+#include <tilebook/error.hpp>
 
 #include "variants/core/text.hpp"
 #include "variants/manifest/common_keys.hpp"
@@ -253,33 +254,62 @@ class FamilyReader {
   const Expr::Scope scope_ = [this](std::string_view name) { return family_.lookup(name); };
 };
 
-Field load_with_base(const std::filesystem::path& file, int depth = 0) {
-  Field top = Field::load(file);
-  check_format(top);
-  top.allow({"format",  "name",      "description", "op",        "backend",    "arch",        "role",
-             "layout",  "tolerance", "source",      "include",   "options",    "host_source", "libraries",
-             "require", "offer",     "specialize",  "runtime",   "constants",  "types",       "axes",
-             "let",     "lists",     "presets",     "workspace", "tensor_map", "step",        "compiler",
-             "base",    "large",     "toolkit"});
+void check_keys(const Field& table) {
+  check_format(table);
+  table.allow({"format",  "name",      "description", "op",        "backend",    "arch",        "role",
+               "layout",  "tolerance", "source",      "include",   "options",    "host_source", "libraries",
+               "require", "offer",     "specialize",  "runtime",   "constants",  "types",       "axes",
+               "let",     "lists",     "presets",     "workspace", "tensor_map", "step",        "compiler",
+               "base",    "large",     "toolkit",     "family"});
+}
+
+Field overlaid(Field under, const Field& over) {
+  for (const Field& axis : over["axes"].entries()) under.erase("let", axis.key());
+  under.overlay(over, {"require", "offer"});
+  return under;
+}
+
+Field with_base(const Field& top, int depth = 0) {
   const Field link = top["base"];
   if (!link) return top;
   if (depth == kMaxBases) link.fail(fmt::format("more than {} bases, or a loop of them", kMaxBases));
-  Field base = load_with_base(link.path(), depth + 1);
-  for (const Field& axis : top["axes"].entries()) base.erase("let", axis.key());
-  base.overlay(top, {"require", "offer"});
-  return base;
+  const Field base = Field::load(link.path());
+  check_keys(base);
+  return overlaid(with_base(base, depth + 1), top);
 }
 
 }  // namespace
 
-Family read_family(const std::filesystem::path& file,
-                   const std::function<const Op&(std::string_view)>& find_op) {
-  const Field top = load_with_base(file);
-  Family family{.name = top["name"].identifier(), .manifest = file};
-  const std::string op = top["op"].text();
-  top["op"].blame([&] { family.op = &find_op(op); });
-  FamilyReader(top, family).read();
-  return family;
+void read_families(const std::filesystem::path& file,
+                   const std::function<const Op&(std::string_view)>& find_op,
+                   const std::function<void(const Family&)>& add) {
+  const auto read = [&](const Field& keys, const std::string& name, const Field& name_place) {
+    Family family{.name = name, .manifest = file};
+    const std::string op = keys["op"].text();
+    keys["op"].blame([&] { family.op = &find_op(op); });
+    FamilyReader(keys, family).read();
+    name_place.blame([&] { add(family); });
+  };
+  const Field top = Field::load(file);
+  check_keys(top);
+  const std::vector<Field> tables = top["family"].entries();
+  if (tables.empty() || top["name"]) {
+    const Field keys = with_base(top);
+    read(keys, keys["name"].identifier(), top["name"]);
+  }
+  for (const Field& table : tables) {
+    if (!is_identifier(table.key()))
+      table.fail("must be made of letters, digits and _, and start with no digit");
+    check_keys(table);
+    if (table["name"]) table["name"].fail("the table's own key is the family's name");
+    if (table["family"]) table["family"].fail("a family holds no families");
+    try {
+      read(with_base(overlaid(top, table)), table.key(), table);
+    } catch (const Error& error) {
+      // The line may be a shared one that is wrong for this family alone.
+      throw Error(fmt::format("{} (in family {})", error.what(), table.key()));
+    }
+  }
 }
 
 }  // namespace tilebook

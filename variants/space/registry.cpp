@@ -32,10 +32,8 @@ void find_manifests(const fs::path& folder, std::set<fs::path>& visited, std::se
 template <class Entries, class Entry>
 void add(Entries& entries, const Entry& entry) {
   const auto [place, added] = entries.try_emplace(entry.name, entry);
-  if (!added) {
-    Field::load(entry.manifest)["name"].fail(
-        fmt::format("{} is already defined by {}", entry.name, place->second.manifest.string()));
-  }
+  if (!added)
+    throw Error(fmt::format("{} is already defined by {}", entry.name, place->second.manifest.string()));
 }
 
 template <class Entries>
@@ -76,11 +74,15 @@ Registry::Registry(const std::vector<fs::path>& folders) {
     manifests.merge(found);
   }
   for (const fs::path& file : manifests) {
-    if (file.filename() == "op.toml") add(ops_, read_op(file));
+    if (file.filename() != "op.toml") continue;
+    const Op read = read_op(file);
+    Field::load(file)["name"].blame([&] { add(ops_, read); });
   }
   for (const fs::path& file : manifests) {
     if (file.filename() != "family.toml") continue;
-    add(families_, read_family(file, [this](std::string_view name) -> const Op& { return op(name); }));
+    read_families(
+        file, [this](std::string_view name) -> const Op& { return op(name); },
+        [this](const Family& family) { add(families_, family); });
   }
 }
 

@@ -98,7 +98,7 @@ TEST_F(Blackwell, FewerStepsThanStagesAndOneRow) {
               Exits(0));
 }
 
-// `from` becomes `to` in a file of common/sm100, and the check must fail with `report`.
+// `from` becomes `to` in a file of parts/sm100, and the check must fail with `report`.
 struct PlantedFault {
   std::string name, file, from, to, report;
   std::string params = "entry_256x4096x7168";
@@ -111,12 +111,12 @@ class Planted : public Sandbox, public testing::WithParamInterface<PlantedFault>
 
 TEST_P(Planted, IsCaught) {
   const PlantedFault& fault = GetParam();
-  fs::create_directories("mine/common");
-  fs::create_directories("mine/op");
-  fs::copy(builtin_kernels() / "common/sm100", "mine/common/sm100");
-  fs::copy(builtin_kernels() / "nvfp4_dual_gemm/sm100_dual", "mine/op/faulty");
-  edit("mine/op/faulty/family.toml", "\"sm100_dual\"", "\"faulty\"");
-  edit("mine/common/sm100/" + fault.file, fault.from, fault.to);
+  for (const std::string folder : {"layouts", "parts/sm100", "families/sm100/dual"}) {
+    fs::create_directories("mine/" + folder);
+    fs::copy(builtin_kernels() / folder, "mine/" + folder);
+  }
+  edit("mine/families/sm100/dual/family.toml", "\"sm100_dual\"", "\"faulty\"");
+  edit("mine/parts/sm100/" + fault.file, fault.from, fault.to);
   const Ran ran = tuner(check("nvfp4_dual_gemm", "130x128x2816") +
                         Words{"--kernels", "mine", "--variant", "faulty:" + fault.params});
   EXPECT_THAT(ran, Exits(1));
@@ -143,8 +143,8 @@ const PlantedFault kFaults[] = {
      "deadlock: .*lacks 0 of 1 arrivals and 16 bytes"},
     {"TooFewBytes", "pipeline.hpp", "kCtas * kSlabs * sizeof(Slab)", "sizeof(Slab) - kScaleBytes",
      "race: .* has landed|deadlock"},
-    {"OneArrivalForACluster", "pipeline.hpp", "Design::kSharing / kCtas", "1", "race: |deadlock|too many"},
-    {"NoClusterBarrier", "pipeline.hpp", "if constexpr (Design::kCluster > 1)", "if constexpr (false)",
+    {"OneArrivalForACluster", "pipeline.hpp", "Config::kSharing / kCtas", "1", "race: |deadlock|too many"},
+    {"NoClusterBarrier", "pipeline.hpp", "if constexpr (Config::kCluster > 1)", "if constexpr (false)",
      "is not initialized|has ended"},
     {"NoDealloc", "pipeline.hpp", "if (warp_ == 1) ptx::tcgen05_dealloc", "if (false) ptx::tcgen05_dealloc",
      "left allocated by pipeline.hpp"},

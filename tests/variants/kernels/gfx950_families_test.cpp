@@ -1,11 +1,13 @@
 // The gfx950 families: as real code objects, on the model, and with faults planted in them.
 #include <random>
+#include <regex>
 #include <set>
 
-#include "common/gfx950/aiter.hpp"
+#include "layouts/aiter.hpp"
 #include "support/disassembly.hpp"
 #include "support/sandbox.hpp"
 #include "variants/core/text.hpp"
+#include "variants/source/files.hpp"
 #include "variants/space/registry.hpp"
 
 namespace tilebook::test {
@@ -35,14 +37,19 @@ class Gfx950 : public Sandbox {
     return tuner(Words{"check", "--device", "model:gfx950", "--op", "mxfp4_gemm", "--shape", shape} + more);
   }
 
-  // Makes gfx950_NAME the family faulty_NAME of the folder `mine`, with its own copy of the shared sources.
-  static void copy_family(const std::string& name) {
-    fs::create_directories("mine/op");
-    fs::copy(builtin_kernels() / "common", "mine/common", fs::copy_options::recursive);
-    for (const std::string& each : std::set{name, name.substr(0, name.find("_rowmajor"))}) {
-      fs::copy(builtin_kernels() / "mxfp4_gemm" / ("gfx950_" + each), "mine/op/gfx950_" + each);
-      edit("mine/op/gfx950_" + each + "/family.toml", "name = \"gfx950_", "name = \"faulty_");
+  // Copies a folder of the built-in kernels to `mine`. In its families' names, `word` becomes "faulty".
+  static void copy_folder(const std::string& folder, const std::string& word) {
+    fs::create_directories("mine/" + folder);
+    fs::copy(builtin_kernels() / folder, "mine/" + folder, fs::copy_options::recursive);
+    for (const fs::path& file :
+         std::vector<fs::path>(fs::recursive_directory_iterator("mine/" + folder), {})) {
+      if (file.filename() == "family.toml")
+        write(file, std::regex_replace(read_file(file), std::regex(word), "faulty"));
     }
+  }
+
+  static void copy_families() {
+    for (const char* folder : {"layouts", "parts", "families/gfx950"}) copy_folder(folder, "gfx950");
   }
 
   static void expect_right_for_any_m(const std::string& n_and_k, const Words& variants) {
@@ -199,13 +206,14 @@ TEST(AiterLayout, HasAitersOffsets) {
 
 // AITER leaves it uninitialized. This copy of the op packs NaNs there.
 TEST_F(Gfx950, TheScalesPaddingMayHoldAnything) {
-  copy_family("registers");
-  for (const char* name : {"op.toml", "inputs.cpp", "reference.cpp", "cpu_reference"})
-    fs::copy(builtin_kernels() / "mxfp4_gemm" / name, fs::path("mine/op") / name);
-  for (const char* file : {"op/op.toml", "op/cpu_reference/family.toml", "common/gfx950/base.toml"})
+  copy_families();
+  copy_folder("ops/mxfp4_gemm", "mxfp4(?=_reference)");
+  for (const std::string file : {"ops/normal_inputs.hpp", "ops/reference.hpp"})
+    fs::copy(builtin_kernels() / file, "mine/" + file);
+  for (const char* file :
+       {"ops/mxfp4_gemm/op.toml", "ops/mxfp4_gemm/family.toml", "families/gfx950/base.toml"})
     edit(fs::path("mine") / file, "\"mxfp4_gemm\"", "\"padded\"");
-  edit("mine/op/cpu_reference/family.toml", "name = \"cpu_", "name = \"padded_");
-  edit("mine/common/gfx950/pack_aiter.cpp", "kPadding = 127", "kPadding = 255");
+  edit("mine/layouts/pack_aiter.cpp", "kPadding = 127", "kPadding = 255");
   EXPECT_THAT(tuner({"check", "--device", "model:gfx950", "--kernels", "mine", "--op", "padded", "--shape",
                      "5x80x1856", "--variant", "faulty_registers:entry1_64x7168x2048",
                      "faulty_registers:entry4_256x3072x1536"}),
@@ -223,7 +231,7 @@ class Planted : public Gfx950, public testing::WithParamInterface<PlantedFault> 
 
 TEST_P(Planted, IsCaught) {
   const PlantedFault& fault = GetParam();
-  copy_family(fault.variant.substr(0, fault.variant.find(':')));
+  copy_families();
   edit("mine/" + fault.file, fault.from, fault.to);
   const Ran ran = check("17x144x2048", {"--kernels", "mine", "--variant", "faulty_" + fault.variant});
   EXPECT_THAT(ran, Exits(1));
@@ -235,27 +243,25 @@ const std::string kRace = "race: .*kernel.hip:[0-9]+";
 const std::string kRegisters = "registers:entry1_64x7168x2048";
 const std::string kDiagonal = "staged_rowmajor:entry3_4x2880x512";
 const std::string kHandOff = "handoff_rowmajor:entry3_16x2112x7168";
-const std::string kStaged = "op/gfx950_staged/kernel.hip";
+const std::string kStaged = "families/gfx950/staged/kernel.hip";
 
 const PlantedFault kFaults[] = {
-    {"NoBarrierBeforeSums", "common/gfx950/epilogue.hpp", "__syncthreads();", "", kRace, kRegisters},
+    {"NoBarrierBeforeSums", "parts/gfx950/epilogue.hpp", "__syncthreads();", "", kRace, kRegisters},
     {"NoBarrierAfterFilling", kStaged, "__syncthreads();\n  };", "};", kRace, "staged:entry2_256x3072x1536"},
     {"NoBarrierBeforeRefilling", kStaged, "__syncthreads();  // all have read the slab", "", kRace,
      "staged:entry2_4x2880x512"},
-    {"WrongScaleLane", "common/gfx950/operands.hpp", "shuffled_scale_offset(own_row,",
+    {"WrongScaleLane", "parts/gfx950/operands.hpp", "shuffled_scale_offset(own_row,",
      "shuffled_scale_offset(own_row ^ 1,", kWrong, kRegisters},
-    {"WrongScaleByte", "common/gfx950/mfma.hpp", "return tile % kTilesInWord +", "return", kWrong,
-     kRegisters},
-    {"WrongFormat", "common/gfx950/mfma.hpp", "kE2m1 = 4", "kE2m1 = 0", kWrong + "|^launch_error",
-     kRegisters},
-    {"WrongShuffleIndex", "common/gfx950/mfma.hpp", "lane() + 20", "lane() + 16", kWrong, kDiagonal},
-    {"WrongNeighbour", "common/gfx950/quantize.hpp", "from_neighbour<0xB1>", "from_neighbour<0xE4>", kWrong,
+    {"WrongScaleByte", "parts/gfx950/mfma.hpp", "return tile % kTilesInWord +", "return", kWrong, kRegisters},
+    {"WrongFormat", "parts/gfx950/mfma.hpp", "kE2m1 = 4", "kE2m1 = 0", kWrong + "|^launch_error", kRegisters},
+    {"WrongShuffleIndex", "parts/gfx950/mfma.hpp", "lane() + 20", "lane() + 16", kWrong, kDiagonal},
+    {"WrongNeighbour", "parts/gfx950/quantize.hpp", "from_neighbour<0xB1>", "from_neighbour<0xE4>", kWrong,
      "registers:entry4_256x3072x1536"},
-    {"NoRowGuard", "common/gfx950/tile.hpp", "smaller<u32>(M_ - row, TILE_M)", "TILE_M",
+    {"NoRowGuard", "parts/gfx950/tile.hpp", "smaller<u32>(M_ - row, Config::kTileM)", "Config::kTileM",
      "out of bounds: a write", kRegisters},
-    {"MailboxNotEmptied", "op/gfx950_handoff/kernel.hip", "mailbox[thread] = kEmpty", "mailbox[thread] = 0",
-     kWrong, kHandOff},
-    {"NothingPosted", "op/gfx950_handoff/kernel.hip", "post(mailbox + index, floats);", "", "deadlock",
+    {"MailboxNotEmptied", "families/gfx950/handoff/kernel.hip", "mailbox[thread] = kEmpty",
+     "mailbox[thread] = 0", kWrong, kHandOff},
+    {"NothingPosted", "families/gfx950/handoff/kernel.hip", "post(mailbox + index, floats);", "", "deadlock",
      kHandOff}};
 
 INSTANTIATE_TEST_SUITE_P(Gfx950, Planted, testing::ValuesIn(kFaults),

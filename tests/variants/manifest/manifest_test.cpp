@@ -121,6 +121,75 @@ DATA = ["y", "x", 7]
   EXPECT_THAT(complaint(), HasSubstr("/shared/base.toml:1: 'base': more than 4 bases, or a loop"));
 }
 
+// The shared keys are kFamily's without its name, and end on line 21.
+const std::string kTables = kFamily.substr(kFamily.find('\n') + 1) + R"([family.first]
+[family.second]
+backend = "hip"
+arch = ["gfx950"]
+large = true
+require = "MODE == 'safe'"
+axes = { UNROLL = [2, 1], THREADS = [96] }
+presets.plain.ROWS = 16
+step = [{ kernel = "other", grid = 1, block = "THREADS", args = ["x"] }]
+)";
+
+TEST_F(Manifests, EachTableOverlaysTheSharedKeys) {
+  write("k/family.toml", kTables);
+  const Registry registry({"k"});
+  EXPECT_EQ(registry.families(registry.op("row_sum")).size(), 2U);
+  EXPECT_EQ(registry.variant("first:plain").params(), "UNROLL=1,ROWS=1,MODE=safe");
+  EXPECT_EQ(registry.variant("second:plain").params(), "UNROLL=1,ROWS=16,MODE=safe,THREADS=96");
+  const Family &first = registry.family("first"), &second = registry.family("second");
+  EXPECT_EQ(first.backend + " " + second.backend, "cuda hip");
+  EXPECT_TRUE(second.large && !first.large);
+  EXPECT_THAT(second.axes[0].texts, ElementsAre("2", "1"));
+  EXPECT_THAT(second.recipe.steps, ElementsAre(testing::Field(&Step::name, "other")));
+  EXPECT_THAT(second.require_places, testing::IsSupersetOf({testing::EndsWith("family.toml:5"),
+                                                            testing::EndsWith("family.toml:27")}));
+  EXPECT_THAT(first.require_places, testing::Not(testing::Contains(testing::EndsWith("family.toml:27"))));
+}
+
+TEST_F(Manifests, ANamedFileStaysAFamilyBesideItsTables) {
+  write("k/family.toml", kFamily + "[family.wide]\naxes.ROWS = [1, 128]\n");
+  const Registry registry({"k"});
+  EXPECT_THAT(registry.family("tiled").axes[1].texts, ElementsAre("1", "16", "64"));
+  EXPECT_THAT(registry.family("wide").axes[1].texts, ElementsAre("1", "128"));
+}
+
+TEST_F(Manifests, ATableMayChooseItsBaseAndInheritsNoFamilies) {
+  write("k/one.toml", kTables);
+  write("k/two.toml", "base = 'one.toml'\ndescription = 'two'\nlarge = true\n");
+  write("k/family.toml",
+        "base = 'one.toml'\ndescription = 'shared'\n[family]\na = {}\nb.base = 'two.toml'\n");
+  const Registry registry({"k"});
+  EXPECT_EQ(registry.families(registry.op("row_sum")).size(), 2U);
+  EXPECT_TRUE(registry.family("b").large && !registry.family("a").large);
+  EXPECT_EQ(registry.family("b").description, "shared");
+}
+
+TEST_F(Manifests, AMistakeInATableNamesItsFileLineAndKey) {
+  const std::array<std::string, 3> mistakes[] = {
+      {"large = true", "lrage = true", "family.toml:26: 'family.second.lrage': unknown key"},
+      {"[2, 1]", "[2, 2]", "family.toml:28: 'family.second.axes.UNROLL': 2 is listed twice"},
+      {"large = true", "name = 'third'", "family.toml:26: 'family.second.name': the table's own key"},
+      {"large = true", "family.third = {}", "family.toml:26: 'family.second.family': a family holds no"},
+      {"[family.first]", "[family.1st]", "family.toml:22: 'family.1st': must be made of letters"},
+      {"[family.first]", "[family]\nfirst = 1", "family.toml:23: 'family.first': must be a table"},
+      {"[family.first]", "[family.second]", "family.toml:23: '[family.second]'"},
+      {"op =", "name = 'first'\nop =", "family.toml:23: 'family.first': first is already defined by"},
+      {"op =", "#", "family.toml:22: 'op': is missing (in family first)"},
+      {"arch = [\"gfx950\"]", "",
+       "family.toml:3: 'arch': a hip architecture starts with gfx (in family second)"}};
+  for (const auto& [right, wrong, message] : mistakes) {
+    write("k/family.toml", kTables);
+    edit("k/family.toml", right, wrong);
+    EXPECT_THAT(complaint(), HasSubstr(message));
+  }
+  write("k/family.toml", kTables);
+  write("k/more/family.toml", "base = '../family.toml'\n[family.second]\n");
+  EXPECT_THAT(complaint(), HasSubstr("more/family.toml:2: 'family.second': second is already defined by"));
+}
+
 TEST_F(Manifests, EachMistakeNamesItsFileLineAndKey) {
   struct Mistake {
     std::string right, wrong, place, cause;

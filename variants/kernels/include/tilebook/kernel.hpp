@@ -78,7 +78,7 @@ TB_CONSTEXPR T larger(T a, T b) {
 
 template <class To, class From>
 TB_FN To bit_cast(const From& from) {
-  static_assert(sizeof(To) == sizeof(From));
+  static_assert(sizeof(To) == sizeof(From), "bit_cast needs two types of one size");
   union {
     From from;
     To to;

@@ -1,0 +1,266 @@
+// A warp-specialised GEMM on wgmma and TMA, for sm_90a.
+//
+// The operands are swapped: weights are unpacked in registers into the instruction's 64 rows, and the tokens,
+// in shared memory, are its columns. A block's warps have these roles, in this order:
+//
+//   TEAMS x WARPGROUPS x 4   unpack and multiply, then store; each team takes its share of every stage's K
+//   QUANTIZERS x 4           round the activations in place after they land, if no earlier step has
+//   1                        loads weights
+//   1                        loads activations, so that it alone waits for an earlier step
+//
+// One warpgroup hardly overlaps its unpacking with its own matrix steps. Teams put several to work on a tile
+// that has too few rows to share out.
+//
+// The blocks of a cluster either split K, or share their tokens and take turns to load them for all. Without
+// a split or teams, a block goes on to further tiles, and loads the next one while it stores the last.
+#include <problem.hpp>
+
+#include "../../../parts/sm80/sums.hpp"
+#include "../../../parts/sm90/warpgroups.hpp"
+#include "../../../parts/tile_order.hpp"
+#include "../../sm80/steps.hpp"
+
+using namespace tilebook;
+using namespace tilebook::cuda;
+
+namespace {
+
+struct Config {
+  using Problem = ::Problem;
+  static constexpr int kTileM = TILE_M, kTileN = TILE_N, kTileK = TILE_K, kOperandBytes = 2;
+  static constexpr int kWarpgroups = WARPGROUPS, kTeams = TEAMS, kQuantizers = QUANTIZERS, kThreads = THREADS;
+  static constexpr int kMulticast = MULTICAST, kSplitK = SPLIT_K;
+  static constexpr bool kInCluster = IN_CLUSTER;
+};
+using Plan = WarpgroupPlan<Config>;
+constexpr int kSlabs = Plan::kSlabs, kMathWarps = Plan::kMathWarps, kWeightWarp = Plan::kWeightWarp;
+using Weights = Plan::Weights;
+using Sums = TileSums<Config, GATHERERS>;
+
+static_assert(Plan::kStageBytes == STAGE_BYTES && Sums::kSharedBytes == INBOX_BYTES,
+              "family.toml sizes the shared memory");
+static_assert(MULTICAST == 1 || SPLIT_K == 1, "a cluster either shares its tokens or splits K");
+static_assert(GROUP == 1 || GROUP == 2, "a larger group would overwrite operands that are in flight");
+
+// A block's tiles, and its steps along K.
+struct Schedule {
+  static constexpr u32 kBand = TILE_M * TILE_N >= 24576 ? 4 : 1;
+
+  u32 row_tiles;
+  u32 token_tiles;
+  int first_step;
+  int last_step;
+
+  TB_FN explicit Schedule(const Problem& problem)
+      : row_tiles(ceil_div<u32>(problem.pairs(), TILE_N / 2 * MULTICAST) * MULTICAST),
+        token_tiles(ceil_div<u32>(problem.m, TILE_M)) {
+    const u32 steps = ceil_div<u32>(problem.k, TILE_K);
+    first_step = steps * (blockIdx.x % SPLIT_K) / SPLIT_K;
+    last_step = steps * (blockIdx.x % SPLIT_K + 1) / SPLIT_K;
+  }
+
+  // Calls visit(first slab, first token).
+  template <class Visit>
+  TB_FN void for_each_tile(const Visit& visit) const {
+    u32 tile = blockIdx.x / SPLIT_K;
+    do {
+      const TileIndex at = banded_order<kBand, MULTICAST>(tile, token_tiles, row_tiles);
+      visit(static_cast<int>(at.n) * (TILE_N / 16), static_cast<int>(at.m) * TILE_M);
+      tile += gridDim.x;
+    } while (SPLIT_K == 1 && TEAMS == 1 && tile < row_tiles * token_tiles);
+  }
+};
+
+// The tensor maps fill what lies past the matrices with zeros.
+TB_FN void load_weights(const Schedule& schedule, Ring<Plan> ring, const TensorMap* map, u64 policy) {
+  schedule.for_each_tile([&](int first_slab, int /*first_token*/) {
+    for (int step = schedule.first_step; step < schedule.last_step; ++step, ring.advance()) {
+      ring.wait_until_empty();
+      ptx::mbarrier_arrive_expect_tx(ring.full(), Plan::kWeightBytes);
+      ptx::tensor_load_3d(shared_address(ring.weights()), map, 0, step * Plan::kUnits, first_slab,
+                          ring.full(), policy);
+    }
+  });
+}
+
+// TMA is several times slower at filling rows with zeros than at loading them. So a last tile with too few
+// tokens comes through `tail_map`, whose box is just those rows of one unit. The other rows keep what they
+// held: their sums are never stored.
+TB_FN void load_tokens(const Schedule& schedule, Ring<Plan> ring, int tokens, const TensorMap* map,
+                       const TensorMap* tail_map) {
+  if constexpr (QUANTIZERS == 0) wait_for_step_before();
+  schedule.for_each_tile([&](int /*first_slab*/, int first_token) {
+    const int rows = smaller(tokens - first_token, TILE_M);
+    for (int step = schedule.first_step; step < schedule.last_step; ++step, ring.advance()) {
+      const u32 barrier = QUANTIZERS > 0 ? ring.landed() : ring.full();
+      const auto load = [&](const TensorMap* from, int unit) {
+        const u32 target = shared_address(ring.tokens()) + unit * TILE_M * 128;
+        if constexpr (MULTICAST == 1) {
+          ptx::tensor_load_3d(target, from, 0, first_token, step * Plan::kUnits + unit, barrier,
+                              ptx::kEvictNormal);
+        } else if (step % MULTICAST == static_cast<int>(blockIdx.x % MULTICAST)) {
+          ptx::tensor_load_3d_multicast(target, from, 0, first_token, step * Plan::kUnits + unit, barrier,
+                                        (1 << MULTICAST) - 1, ptx::kEvictNormal);
+        }
+      };
+      ring.wait_until_empty();
+      ptx::mbarrier_arrive_expect_tx(barrier, rows * (Plan::kTokenBytes / TILE_M));
+      if (rows == TILE_M) {
+        load(map, 0);
+        continue;
+      }
+      TB_UNROLL
+      for (int unit = 0; unit < Plan::kUnits; ++unit) load(tail_map, unit);
+    }
+  });
+}
+
+// The swizzle keeps each block of 32 in four neighbouring chunks, so threads take the chunks as they lie: as
+// much of a block as they can, in an order that avoids bank conflicts.
+TB_FN void quantize_tokens(const Schedule& schedule, Ring<Plan> ring, u32 thread) {
+  constexpr int kThreads = 128 * larger(QUANTIZERS, 1);
+  constexpr int kChunks = QUANTIZERS > 0 ? Plan::kTokenBytes / 16 / kThreads : 1;
+  constexpr int kRun = smaller(kChunks, 4);
+  const u32 first = thread * kRun + thread * kRun / 8 % kRun;
+  schedule.for_each_tile([&](int /*first_slab*/, int /*first_token*/) {
+    for (int step = schedule.first_step; step < schedule.last_step; ++step, ring.advance()) {
+      const auto place = [&](int i) {
+        return reinterpret_cast<uint4*>(ring.tokens()) + (first ^ i % kRun) + i / kRun * kRun * kThreads;
+      };
+      ring.wait_until(ring.landed());
+      uint4 chunks[kChunks];
+      TB_UNROLL
+      for (int i = 0; i < kChunks; ++i) chunks[i] = *place(i);
+      u32 pairs[kChunks][4];
+      QuantizedActivations::convert<kRun>(chunks, pairs);
+      TB_UNROLL
+      for (int i = 0; i < kChunks; ++i) *place(i) = to_chunk(pairs[i]);
+      ptx::fence_proxy_async();
+      __syncwarp();
+      if (thread % 32 == 0) ptx::mbarrier_arrive(ring.full());
+    }
+  });
+}
+
+// The next group is unpacked while those before it are in flight. A warp waits at each instruction until the
+// one before has started, so it overlaps more with small groups; large ones cost fewer instructions.
+TB_FN void multiply_tile(const Schedule& schedule, Ring<Plan>& ring, u32 warp, int lane,
+                         float (&sums)[kSlabs][TILE_M / 2]) {
+  constexpr int kInFlight = GROUP == 1 ? 2 : 1;
+  Operands operands[kSlabs];
+  u32 in_use = 0;  // the barrier of the stage that the instructions in flight read
+  pin_all(sums);
+  for (int step = schedule.first_step; step < schedule.last_step; ++step, ring.advance()) {
+    ring.wait_until(ring.full());
+    const u64 tokens = swizzled_rows(ring.tokens() + first_unit_of<Plan>(warp) * TILE_M * 128);
+    Unit<Plan> units[2];
+    units[0].read(ring, warp, lane, first_unit_of<Plan>(warp));
+    TB_UNROLL
+    for (int index = 0; index < Plan::kTeamUnits; ++index) {
+      const Unit<Plan>& unit = units[index % 2];
+      if (index + 1 < Plan::kTeamUnits)
+        units[1 - index % 2].read(ring, warp, lane, first_unit_of<Plan>(warp) + index + 1);
+      TB_UNROLL
+      for (int first = 0; first < 4; first += GROUP) {
+        TB_UNROLL
+        for (int i = first * kSlabs; i < (first + GROUP) * kSlabs; ++i) {
+          Weights::unpack_step(unit.codes[i % kSlabs], unit.scales[i % kSlabs], i / kSlabs,
+                               operands[i % kSlabs][i / kSlabs]);
+        }
+        issue(operands, first, GROUP, tokens + index * TILE_M * 8, sums);
+        ptx::wgmma_wait<kInFlight>();
+        if (index == 0 && first == (kInFlight - 1) * GROUP && in_use != 0) release<Plan>(in_use, lane);
+      }
+    }
+    in_use = ring.empty();
+  }
+  ptx::wgmma_wait<0>();
+  pin_all(sums);
+  if (in_use != 0) release<Plan>(in_use, lane);
+  TB_UNROLL
+  for (int i = 0; i < kSlabs * TILE_M / 2; ++i)
+    sums[i / (TILE_M / 2)][i % (TILE_M / 2)] *= Weights::kStepUndo;
+}
+
+// For any scales.
+TB_FN void multiply_wide_tile(const Schedule& schedule, Ring<Plan>& ring, u32 warp, int lane,
+                              float (&sums)[kSlabs][TILE_M / 2]) {
+  TB_NO_UNROLL
+  for (int step = schedule.first_step; step < schedule.last_step; ++step, ring.advance()) {
+    ring.wait_until(ring.full());
+    TB_NO_UNROLL
+    for (int index = 0; index < Plan::kTeamUnits; ++index)
+      multiply_wide_unit(ring, warp, lane, first_unit_of<Plan>(warp) + index, sums);
+    release<Plan>(ring.empty(), lane);
+  }
+}
+
+}  // namespace
+
+extern "C" __global__ __launch_bounds__(THREADS, 1) void pipeline(
+    TB_OPERANDS, const __grid_constant__ TensorMap weight_map, const __grid_constant__ TensorMap token_map,
+    const __grid_constant__ TensorMap tail_map, const u8* units, float* parts, int stages, u64 policy) {
+  const Problem problem = TB_PROBLEM;
+  const int lane = threadIdx.x % 32;
+  const u32 warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);  // the compiler then knows that it is uniform
+
+  // Prologue: set up the barriers.
+  Ring<Plan> ring(stages);
+  Sums tile(problem, parts, ring.inbox(), blockIdx.x % SPLIT_K);
+  if (ptx::elect_one()) {
+    if (warp == kWeightWarp) ptx::prefetch_tensor_map(&weight_map);
+    if (warp == kWeightWarp + 1 && problem.m >= TILE_M) ptx::prefetch_tensor_map(&token_map);
+    if (warp == kWeightWarp + 1 && problem.m % TILE_M != 0) ptx::prefetch_tensor_map(&tail_map);
+    ring.init_barriers(warp);
+    if (warp == THREADS / 32 - 1) tile.init_barrier();
+    MULTICAST > 1 || Sums::kPushes ? ptx::fence_mbarrier_init() : ptx::fence_proxy_async();
+  }
+  const Schedule schedule(problem);
+  __syncthreads();
+  if constexpr (MULTICAST > 1 || Sums::kPushes) ptx::cluster_arrive_relaxed();
+  if constexpr (SPLIT_K > 1 && !Sums::kPushes) let_next_step_start();
+
+  // Loading and quantizing warps: fill the ring.
+  if (warp >= kMathWarps) {
+    if constexpr (MORE_REGISTERS != 0) ptx::setmaxnreg_dec<40>();
+    if (warp == kWeightWarp) {
+      if (ptx::elect_one()) load_weights(schedule, ring, &weight_map, policy);
+    } else if (warp == kWeightWarp + 1) {
+      if constexpr (MULTICAST > 1) ptx::cluster_wait();
+      if (ptx::elect_one()) load_tokens(schedule, ring, problem.m, &token_map, &tail_map);
+    } else if constexpr (QUANTIZERS > 0) {
+      quantize_tokens(schedule, ring, threadIdx.x - 32 * kMathWarps);
+    }
+    return;
+  }
+
+  // Maths warps: the main loop over K for each tile.
+  if constexpr (MORE_REGISTERS != 0) ptx::setmaxnreg_inc<232>();
+  const bool wide =
+      Weights::is_wide(units + i64{problem.pairs() / 8} * (problem.k / 64) * Weights::kUnitBytes);
+  if constexpr (MULTICAST > 1 || Sums::kPushes) ptx::cluster_wait();
+  schedule.for_each_tile([&](int first_slab, int first_token) {
+    float sums[kSlabs][TILE_M / 2] = {};
+    tile.start(first_slab, first_token);
+    wide ? multiply_wide_tile(schedule, ring, warp, lane, sums)
+         : multiply_tile(schedule, ring, warp, lane, sums);
+
+    // Epilogue: add the sums of the teams and of the cluster, and store them.
+    if constexpr (TEAMS > 1) {
+      reduce_teams<Plan>(warp, lane, sums[0], [&](int first, float* share, int count) {
+        tile.send(first_slab_of<Plan>(warp), first, share, count);
+        tile.finish(first_slab_of<Plan>(warp), first, share, count);
+      });
+    } else {
+      TB_UNROLL
+      for (int slab = 0; slab < kSlabs; ++slab) tile.send(warp * kSlabs + slab, 0, sums[slab], TILE_M / 8);
+      TB_UNROLL
+      for (int slab = 0; slab < kSlabs; ++slab) tile.finish(warp * kSlabs + slab, 0, sums[slab], TILE_M / 8);
+    }
+  });
+  // The other blocks may still be releasing stages on this one's barriers.
+  if constexpr (MULTICAST > 1) {
+    ptx::cluster_arrive_relaxed();
+    ptx::cluster_wait();
+  }
+}

@@ -1,6 +1,0 @@
-// mxfp4_linear, for the kernels in common/cuda.
-#pragma once
-
-#include "../common/linear/cuda.hpp"
-
-using Problem = tilebook::cuda::LinearProblem<tilebook::cuda::Mxfp4Weights>;

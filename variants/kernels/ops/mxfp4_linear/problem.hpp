@@ -1,0 +1,6 @@
+// mxfp4_linear, for the kernels on mma.sync and wgmma.
+#pragma once
+
+#include "../linear/problem.hpp"
+
+using Problem = tilebook::cuda::LinearProblem<tilebook::cuda::Mxfp4Weights>;
