@@ -1,4 +1,4 @@
-#include "books.hpp"
+#include "reports/books.hpp"
 #include "support/sandbox.hpp"
 #include "variants/source/files.hpp"
 

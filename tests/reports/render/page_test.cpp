@@ -1,7 +1,7 @@
 // Writes the pages that page_test.mjs then opens, all in one browser.
 #include "reports/render/page.hpp"
 
-#include "books.hpp"
+#include "reports/books.hpp"
 #include "support/sandbox.hpp"
 
 namespace tilebook::test {

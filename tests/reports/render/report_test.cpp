@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "books.hpp"
+#include "reports/books.hpp"
 #include "reports/analysis/failures.hpp"
 #include "reports/render/escape.hpp"
 #include "reports/render/page.hpp"

@@ -76,7 +76,7 @@ TEST_F(Machine, AWorkerThatIsKilledFromOutsideWithdrawsNothing) {
 }
 
 TEST_F(Machine, AWinnerThatCannotBeLoadedStopsTheSweepAndStays) {
-  write("mine.cpp", "void needed() {}\n");
+  write("mine.cpp", "extern \"C\" void needed() {}\n");
   ASSERT_THAT(run({"c++", "-shared", "-fPIC", "mine.cpp", "-o", "libmine.so"}), Exits(0));
   family("f", "1", "void needed(); needed();",
          "libraries = ['mine']\noptions = ['-L" + fs::current_path().string() + "']");
