@@ -19,7 +19,7 @@ std::uint8_t poison(DType type, std::size_t turn) {
   constexpr std::uint8_t kSigned[] = {0xFF, 0x7F, 0x80};
   constexpr std::uint8_t kUnsigned[] = {0xFF, 0x7F, 0x00};
   if (dtype_name(type).starts_with('i')) return kSigned[turn % 3];
-  return (is_integer(type) || type == DType::e8m0 ? kUnsigned : kFloat)[turn % 3];
+  return is_integer(type) || type == DType::e8m0 ? kUnsigned[turn % 3] : kFloat[turn % 3];
 }
 
 // Launches of one variant in one set of buffers.
