@@ -1,4 +1,4 @@
-// How a sweep scales with its book and its list of shapes. docs/sweeps.md has the method and the figures.
+// How a sweep scales with its book and its list of shapes. docs/performance.md has the method and the figures.
 
 #include <chrono>
 #include <fstream>
@@ -86,6 +86,19 @@ TEST_F(Scaling, AMillionMeasurements) {
   EXPECT_THAT(sweep({"300", "--db", "million.db"}), Measures(0));
   fmt::print("{} rows in {} MiB\n", rows("SELECT count(*) FROM measurements", "million.db").at(0),
              std::filesystem::file_size("million.db") >> 20);
+}
+
+// The whole command is timed, so the renewal is also charged with the shape that is swept.
+TEST_F(Scaling, RenewingFiftyShapes) {
+  family("f", numbers(100), "work(v);");
+  Cost sweeping, renewing;
+  measure(command("sweep", {"--shape", "1001..1050"}), sweeping);
+  family("f", numbers(100), "work(v + 1);");
+  measure(command("sweep", {"--shape", "256"}), renewing);
+  fmt::print("sweeping 50 shapes: {:.2f} s   sweeping another and renewing those: {:.2f} s\n", sweeping.seconds[0],
+             renewing.seconds[0]);
+  EXPECT_THAT(rows("SELECT count(*) FROM winners WHERE stale"), testing::ElementsAre("50"));
+  EXPECT_LT(renewing.seconds[0] / sweeping.seconds[0], 1.0 / 3);
 }
 
 TEST_F(Scaling, TwoHundredShapes) {

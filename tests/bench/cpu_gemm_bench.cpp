@@ -1,4 +1,4 @@
-// The CPU winners of three ops beside OpenBLAS sgemm on the unpacked values. docs/cpu.md has the method.
+// The CPU winners of three ops beside OpenBLAS sgemm. docs/performance.md has the method.
 //
 // Usage: cpu_gemm_bench [BOOK [OP]]. Exits with 1 if a target is missed.
 #include <cblas.h>

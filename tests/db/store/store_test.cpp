@@ -90,7 +90,7 @@ TEST_F(BookRules, TheNewestFinalDecidesEvenIfTheClockIsBehind) {
   EXPECT_EQ(winning_binary(), "V=2first");
 }
 
-TEST_F(BookRules, AnUnseenContenderMakesTheWinnerProvisional) {
+TEST_F(BookRules, AnUnseenResultMakesTheWinnerProvisional) {
   final(store_, {result(1, 100)});
   screen(store_, {result(2, 104)});
   EXPECT_EQ(winner(), "V=1|0|0");
