@@ -26,7 +26,7 @@ class Model(torch.nn.Module):
 
 def sweep_edited(name, *edits):
     """A book of the test's op, after replacing text in all its files."""
-    shutil.copytree(Path(__file__).parent / "kernels", name)
+    shutil.copytree(Path(__file__).parents[1] / "support/kernels", name)
     for path in filter(Path.is_file, Path(name).rglob("*")):
         text = path.read_text()
         for old, new in edits:
