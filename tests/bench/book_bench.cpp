@@ -1,4 +1,5 @@
-// How a sweep scales with its book and its list of shapes. docs/performance.md has the method and the figures.
+// How a sweep scales with its book and its list of shapes. docs/performance.md has the method and the
+// figures.
 
 #include <chrono>
 #include <fstream>
@@ -95,8 +96,8 @@ TEST_F(Scaling, RenewingFiftyShapes) {
   measure(command("sweep", {"--shape", "1001..1050"}), sweeping);
   family("f", numbers(100), "work(v + 1);");
   measure(command("sweep", {"--shape", "256"}), renewing);
-  fmt::print("sweeping 50 shapes: {:.2f} s   sweeping another and renewing those: {:.2f} s\n", sweeping.seconds[0],
-             renewing.seconds[0]);
+  fmt::print("sweeping 50 shapes: {:.2f} s   sweeping another and renewing those: {:.2f} s\n",
+             sweeping.seconds[0], renewing.seconds[0]);
   EXPECT_THAT(rows("SELECT count(*) FROM winners WHERE stale"), testing::ElementsAre("50"));
   EXPECT_LT(renewing.seconds[0] / sweeping.seconds[0], 1.0 / 3);
 }

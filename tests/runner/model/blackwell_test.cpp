@@ -115,6 +115,7 @@ TEST_P(Planted, IsCaught) {
     fs::create_directories("mine/" + folder);
     fs::copy(builtin_kernels() / folder, "mine/" + folder);
   }
+  fs::copy(builtin_kernels() / "families/sm100/dual.toml", "mine/families/sm100");
   edit("mine/families/sm100/dual/family.toml", "\"sm100_dual\"", "\"faulty\"");
   edit("mine/parts/sm100/" + fault.file, fault.from, fault.to);
   const Ran ran = tuner(check("nvfp4_dual_gemm", "130x128x2816") +

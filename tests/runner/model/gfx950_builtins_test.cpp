@@ -23,10 +23,10 @@ class Gfx950Builtins : public Sandbox {
   }
 
   static std::set<std::string> names_in_the_model() {
-    const std::string root = builtin_kernels();
+    const std::string root = data_folder();
     const Ran ran =
         run({find_clang(), "-xc++", "-std=c++20", "-E", "-D__gfx950__", "-I" + root + "/model",
-             "-I" + root + "/hip", "-I" + root + "/include", root + "/model/tilebook/model/hip.hpp"});
+             "-I" + root + "/hip", "-I" + root + "/kernels/include", root + "/model/tilebook/model/hip.hpp"});
     EXPECT_THAT(ran, Exits(0));
     const std::regex name(R"(__builtin_amdgcn_\w+)");
     return {std::sregex_token_iterator(ran.out.begin(), ran.out.end(), name), {}};
