@@ -245,15 +245,15 @@ TEST_F(Sweep, ProcessesShareTheCompileCacheAndRebuildDamagedEntries) {
     if (entry.is_regular_file()) entries.push_back(entry);
   }
   ASSERT_FALSE(entries.empty());
-  for (const fs::path& entry : entries) {
-    const std::string whole = read_file(entry);
-    std::string flipped = whole;
-    flipped[whole.size() / 2] ^= 1;
-    for (const std::string& damaged : {flipped, whole.substr(0, 100), std::string()}) {
-      write(entry, damaged);
-      EXPECT_EQ(run(compile).out, first.out);
-      EXPECT_TRUE(read_file(entry) != damaged);
+  for (const std::size_t kept : {std::string::npos, std::size_t{100}, std::size_t{0}}) {
+    std::map<fs::path, std::string> damaged;
+    for (const fs::path& entry : entries) {
+      std::string bytes = read_file(entry);
+      bytes[bytes.size() / 2] ^= 1;
+      write(entry, damaged[entry] = bytes.substr(0, kept));
     }
+    EXPECT_EQ(run(compile).out, first.out);
+    for (const auto& [entry, bytes] : damaged) EXPECT_TRUE(read_file(entry) != bytes) << kept;
   }
 }
 

@@ -1,5 +1,5 @@
 // The small kernels before and after those of the stream and wgmma families. The op's problem.hpp gives
-// `Problem`, the parameters TB_OPERANDS, and TB_PROBLEM, which makes the one from the others.
+// `OpProblem`, the parameters TB_OPERANDS, and TB_PROBLEM, which makes the one from the others.
 #pragma once
 
 #include <problem.hpp>
@@ -11,16 +11,16 @@ template <int kTurns>
 __global__ __launch_bounds__(256) void convert_activations(TB_OPERANDS, tilebook::u16* converted) {
   using namespace tilebook;
   cuda::let_next_step_start();
-  const Problem problem = TB_PROBLEM;
+  const OpProblem problem = TB_PROBLEM;
   const i64 first = i64{blockIdx.x} * kTurns * 256 + threadIdx.x;
   const i64 count = i64{problem.m} * problem.k / 8;
-  typename Problem::Activations::Chunk chunks[kTurns] = {};
+  typename OpProblem::Activations::Chunk chunks[kTurns] = {};
   TB_UNROLL
   for (int turn = 0; turn < kTurns; ++turn) {
     if (first + 256 * turn < count) chunks[turn] = problem.activations.load(first + 256 * turn);
   }
   u32 pairs[kTurns][4];
-  Problem::Activations::convert(chunks, pairs);
+  OpProblem::Activations::convert(chunks, pairs);
   TB_UNROLL
   for (int turn = 0; turn < kTurns; ++turn) {
     if (first + 256 * turn < count)
@@ -32,7 +32,7 @@ __global__ __launch_bounds__(256) void convert_activations(TB_OPERANDS, tilebook
 template <int kSplit>
 __global__ __launch_bounds__(256) void add_parts(TB_OPERANDS, const float* parts) {
   using namespace tilebook;
-  const Problem problem = TB_PROBLEM;
+  const OpProblem problem = TB_PROBLEM;
   const int pair = static_cast<int>(blockIdx.y * 256 + threadIdx.x);
   cuda::wait_for_step_before();
   if (pair >= problem.pairs()) return;

@@ -6,7 +6,7 @@
 #define TB_OPERANDS \
   const tilebook::u16 *a, const float *row_scale, const float *bias, tilebook::u16 *c, int m, int n, int k
 #define TB_PROBLEM                                                                                     \
-  Problem {                                                                                            \
+  OpProblem {                                                                                          \
     {a}, reinterpret_cast<const float2*>(row_scale), reinterpret_cast<const float2*>(bias), c, m, n, k \
   }
 

@@ -5,9 +5,9 @@
 
 #define TB_OPERANDS const tilebook::u16 *a, tilebook::u16 *c, int m, int n, int k
 #define TB_PROBLEM \
-  Problem { {{a}}, c, m, n, k }
+  OpProblem { {{a}}, c, m, n, k }
 
-struct Problem {
+struct OpProblem {
   using Weights = tilebook::cuda::Mxfp4Weights;
   using Activations = tilebook::cuda::QuantizedActivations;
 

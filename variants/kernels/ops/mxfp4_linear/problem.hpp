@@ -3,4 +3,4 @@
 
 #include "../linear/problem.hpp"
 
-using Problem = tilebook::cuda::LinearProblem<tilebook::cuda::Mxfp4Weights>;
+using OpProblem = tilebook::cuda::LinearProblem<tilebook::cuda::Mxfp4Weights>;

@@ -6,7 +6,7 @@
 
 #define TB_OPERANDS const tilebook::u8 *a, const tilebook::u8 *a_scale, tilebook::u16 *c, int m, int n, int k
 #define TB_PROBLEM \
-  Problem { {a, a_scale}, c, m, n, k }
+  OpProblem { {a, a_scale}, c, m, n, k }
 
 // silu(x) * y as fp16, for sums that are `undo` times too small. tanh.approx would be too coarse.
 TB_FN tilebook::u16 gated(float x, float y, float undo) {
@@ -15,7 +15,7 @@ TB_FN tilebook::u16 gated(float x, float y, float undo) {
   return static_cast<tilebook::u16>(cvt_f16x2(x * y * (undo * undo) * sigmoid, 0));
 }
 
-struct Problem {
+struct OpProblem {
   using Weights = tilebook::cuda::Nvfp4Weights;
   using Activations = tilebook::cuda::Nvfp4Activations;
 

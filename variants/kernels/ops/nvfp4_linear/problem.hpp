@@ -3,4 +3,4 @@
 
 #include "../linear/problem.hpp"
 
-using Problem = tilebook::cuda::LinearProblem<tilebook::cuda::Nvfp4Weights>;
+using OpProblem = tilebook::cuda::LinearProblem<tilebook::cuda::Nvfp4Weights>;

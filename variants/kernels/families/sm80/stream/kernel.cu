@@ -15,7 +15,7 @@ using namespace tilebook::cuda;
 namespace {
 
 struct Config {
-  using Problem = ::Problem;
+  using Problem = OpProblem;
   static constexpr int kTileM = TILE_M, kTileN = TILE_N, kK = TB_K;
   static constexpr int kWarpsN = WARPS_N, kWarpsK = WARPS_K, kSplitK = SPLIT_K;
   static constexpr bool kInCluster = IN_CLUSTER;
@@ -49,7 +49,7 @@ TB_FN void sync_group(int group) {
 extern "C" __global__ __launch_bounds__(32 * kWarps, 1) void stream(TB_OPERANDS, const u8* units,
                                                                     const u16* converted, float* parts,
                                                                     u64 policy) {
-  const Problem problem = TB_PROBLEM;
+  const OpProblem problem = TB_PROBLEM;
   const int lane = threadIdx.x % 32;
   const u32 warp = threadIdx.x / 32;
   const u32 group = warp / WARPS_N;
@@ -62,7 +62,7 @@ extern "C" __global__ __launch_bounds__(32 * kWarps, 1) void stream(TB_OPERANDS,
 
   // Prologue: ask for the first round's activations and weights.
 #if TB_FUSED
-  Round<Problem::Activations> staging{problem.activations};
+  Round<OpProblem::Activations> staging{problem.activations};
 #else
   Round<Bf16Activations> staging{{converted}};
 #endif

@@ -15,7 +15,7 @@ using namespace tilebook::cuda;
 namespace {
 
 struct Config {
-  using Problem = ::Problem;
+  using Problem = OpProblem;
   static constexpr int kTileM = TILE_M, kTileN = TILE_N, kK = TB_K;
   static constexpr int kWarpsN = WARPS_N, kWarpsK = WARPS_K, kSplitK = SPLIT_K;
   static constexpr bool kInCluster = IN_CLUSTER;
@@ -29,7 +29,7 @@ constexpr int kBlockUnits = ceil_div<int>(kAllUnits, SPLIT_K);  // at most
 constexpr int kPieces = ceil_div(kBlockUnits, WARPS_K);         // a piece has one unit for each warp
 constexpr int kSlabBytes = kBlockUnits * Weights::kUnitBytes;
 
-using Tokens = Staging<Plan, Problem::Activations, 32 * kWarps, 8 * kBlockUnits>;
+using Tokens = Staging<Plan, OpProblem::Activations, 32 * kWarps, 8 * kBlockUnits>;
 constexpr int kTokensAt = TILE_N / 16 * kSlabBytes;
 constexpr int kBarriersAt = kTokensAt + TILE_M * Tokens::kRowBytes;
 constexpr int kGroupSumsAt = kBarriersAt + ceil_div(kPieces, 2) * 16;
@@ -75,7 +75,7 @@ TB_FN void multiply_piece(int piece, int units, u32 warp, int lane, Plan::WarpSu
 
 extern "C" __global__ __launch_bounds__(32 * kWarps + 32, 1) void burst(TB_OPERANDS, const u8* units,
                                                                         u64 policy) {
-  const Problem problem = TB_PROBLEM;
+  const OpProblem problem = TB_PROBLEM;
   const int lane = threadIdx.x % 32;
   const u32 warp = threadIdx.x / 32;
   const int part = blockIdx.x % SPLIT_K;

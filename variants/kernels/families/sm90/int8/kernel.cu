@@ -16,7 +16,7 @@ using namespace tilebook::cuda;
 namespace {
 
 struct Config {
-  using Problem = ::Problem;
+  using Problem = OpProblem;
   static constexpr int kTileM = TILE_M, kTileN = TILE_N, kTileK = TILE_K, kOperandBytes = 1;
   static constexpr int kWarpgroups = WARPGROUPS, kTeams = TEAMS, kQuantizers = QUANTIZERS, kThreads = THREADS;
   static constexpr int kMulticast = MULTICAST, kSplitK = SPLIT_K;
@@ -141,7 +141,7 @@ extern "C" __global__ __launch_bounds__(32 * kTokenWarps) void fold_operands(con
 extern "C" __global__ __launch_bounds__(THREADS, 1) void pipeline(
     TB_OPERANDS, const __grid_constant__ TensorMap weight_map, const __grid_constant__ TensorMap folded_map,
     const __grid_constant__ TensorMap converted_map, const int* notes, const u32* all_tops) {
-  const Problem problem = TB_PROBLEM;
+  const OpProblem problem = TB_PROBLEM;
   const int lane = threadIdx.x % 32;
   const u32 warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);  // the compiler then knows that it is uniform
   const int first_slab = blockIdx.x * (TILE_N / 16);

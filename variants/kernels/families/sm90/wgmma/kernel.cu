@@ -26,7 +26,7 @@ using namespace tilebook::cuda;
 namespace {
 
 struct Config {
-  using Problem = ::Problem;
+  using Problem = OpProblem;
   static constexpr int kTileM = TILE_M, kTileN = TILE_N, kTileK = TILE_K, kOperandBytes = 2;
   static constexpr int kWarpgroups = WARPGROUPS, kTeams = TEAMS, kQuantizers = QUANTIZERS, kThreads = THREADS;
   static constexpr int kMulticast = MULTICAST, kSplitK = SPLIT_K;
@@ -51,7 +51,7 @@ struct Schedule {
   int first_step;
   int last_step;
 
-  TB_FN explicit Schedule(const Problem& problem)
+  TB_FN explicit Schedule(const OpProblem& problem)
       : row_tiles(ceil_div<u32>(problem.pairs(), TILE_N / 2 * MULTICAST) * MULTICAST),
         token_tiles(ceil_div<u32>(problem.m, TILE_M)) {
     const u32 steps = ceil_div<u32>(problem.k, TILE_K);
@@ -200,7 +200,7 @@ TB_FN void multiply_wide_tile(const Schedule& schedule, Ring<Plan>& ring, u32 wa
 extern "C" __global__ __launch_bounds__(THREADS, 1) void pipeline(
     TB_OPERANDS, const __grid_constant__ TensorMap weight_map, const __grid_constant__ TensorMap token_map,
     const __grid_constant__ TensorMap tail_map, const u8* units, float* parts, int stages, u64 policy) {
-  const Problem problem = TB_PROBLEM;
+  const OpProblem problem = TB_PROBLEM;
   const int lane = threadIdx.x % 32;
   const u32 warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);  // the compiler then knows that it is uniform
 
