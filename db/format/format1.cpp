@@ -29,6 +29,7 @@ CREATE TEMP VIEW #finals AS SELECT key_id, id, created, seen, fixture, 0 AS defi
   FROM @finals;
 CREATE TEMP VIEW #finalists AS SELECT key_id, final_id, rank, measurement, any_size, rtol, atol, program, packer,
   255 AS varied, 0 AS broken, 0 AS large FROM @finalists;
+CREATE TEMP VIEW #typical_times AS SELECT x'' AS measurement, '' AS inputs, 0.0 AS time_us WHERE false;
 CREATE TEMP VIEW #definitions AS SELECT '' AS op, '' AS device, 0 AS definition, '' AS dims, 0 AS dynamic, 0 AS updated
   WHERE false;
 CREATE TEMP TABLE #layouts AS SELECT op, device, layout, 0 AS definition, program, packer, created AS updated FROM (

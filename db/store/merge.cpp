@@ -35,6 +35,7 @@ INSERT INTO finals SELECT ours, id, created, seen, fixture, definition, kind, sw
   FROM {0}finals JOIN renumber ON theirs = key_id WHERE true ON CONFLICT DO NOTHING;
 INSERT INTO finalists SELECT ours, final_id, rank, measurement, any_size, rtol, atol, program, packer, varied, broken, large
   FROM {0}finalists JOIN renumber ON theirs = key_id WHERE true ON CONFLICT DO NOTHING;
+INSERT INTO typical_times SELECT * FROM {0}typical_times WHERE true ON CONFLICT DO NOTHING;
 INSERT INTO measurements SELECT id, ours, created, family, params, role, status, message, time_us, low_us, high_us,
   spread, samples, reproducible, build, identity, source_hash, driver, compiler, origin, registers, shared_bytes,
   spill_bytes, final_id, definition, fingerprint, checks, stale

@@ -60,6 +60,10 @@ CREATE TABLE finalists (
   varied INTEGER NOT NULL, broken INTEGER NOT NULL, large INTEGER NOT NULL,
   PRIMARY KEY (key_id, final_id, rank)
 ) WITHOUT ROWID;
+CREATE TABLE typical_times (
+  measurement BLOB NOT NULL REFERENCES measurements (id), inputs TEXT NOT NULL, time_us REAL NOT NULL,
+  PRIMARY KEY (measurement, inputs)
+) WITHOUT ROWID;
 
 CREATE TABLE definitions (
   op TEXT NOT NULL, device TEXT NOT NULL,

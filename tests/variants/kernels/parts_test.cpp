@@ -27,6 +27,7 @@ std::set<std::string> defined_for(const Family& family) {
     names.insert({axis.name, "TB_" + axis.name});
     for (const std::string& value : axis.texts) names.insert("TB_" + axis.name + "_" + value);
   }
+  names.erase("TB_UNROLL");  // <tilebook/gpu.hpp> makes it a pragma
   return names;
 }
 
