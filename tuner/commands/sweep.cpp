@@ -109,6 +109,7 @@ int run_recheck(const Arguments& arguments) {
   Store store(book_path(arguments), Store::Mode::write);
   const bool held = recheck(worker, store, workloads, method);
   std::vector<Swept> swept;
+  swept.reserve(workloads.size());
   for (Workload& workload : workloads) swept.push_back({std::move(workload)});
   return std::max(finish(arguments, store, swept), held && shapes.empty() ? kDone : kFailed);
 }

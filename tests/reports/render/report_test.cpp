@@ -2,8 +2,8 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "reports/books.hpp"
 #include "reports/analysis/failures.hpp"
+#include "reports/books.hpp"
 #include "reports/render/escape.hpp"
 #include "reports/render/page.hpp"
 #include "support/sandbox.hpp"
