@@ -3,3 +3,4 @@ tilebook_library(runner FOLDERS process compile measure PUBLIC tilebook::db tile
 tilebook_use_cuda_headers(tilebook_runner)
 tilebook_use_hip(tilebook_runner amd)  # for hipRTC
 tilebook_share(hip compile/hip_headers)
+tilebook_share(python measure/python)

@@ -24,7 +24,7 @@ struct Key {
   std::string shape;
   std::string device;
   std::string cache = "cold";
-  std::string traits;      // empty for the op's defaults
+  std::string traits;      // every one, sorted: T=f16,causal=true; one that is left out has its default
   std::string inputs;      // the timed input set; empty for the op's first
   std::int64_t calls = 1;  // that are timed after each flush
   std::string layout;

@@ -52,13 +52,14 @@ constexpr const char* kNearby =
     " FROM keys k CROSS JOIN keys n ON (n.op, n.device, n.shape, n.traits, n.layout) = "
     "(k.op, k.device, k.shape, k.traits, k.layout) AND n.id <> k.id AND k.id = ?1 ";
 
-// A recipe's dimensions and tensors. Which of them are weights follows from the packer.
+// A recipe's dimensions, scalars and tensors. Which of those are weights follows from the packer.
 std::string tensors_in(sql::Database& book, std::string_view program) {
   sql::Statement row = book.query("SELECT recipe FROM programs WHERE hash = ?", program);
   std::string tensors;
   for (const std::string_view line : split(row.next() ? row.view(0) : "", '\n')) {
     const std::vector<std::string_view> fields = split(line, '\t');
-    if (line.starts_with("dims")) tensors += line;
+    if (line.starts_with("dims") || line.starts_with("strided") || line.starts_with("scalar"))
+      tensors += line;
     if (fields.size() == 6 && fields[0] == "buffer" && fields[3] != "workspace")
       tensors += join(std::array{fields[1], fields[2], fields[3], fields[5]}, "\t");
   }
@@ -72,7 +73,8 @@ class Updater {
         table_(
             book.prepare("SELECT ifnull(d.definition, 0), program, packer FROM keys k LEFT JOIN definitions "
                          "d USING (op, device) "
-                         "LEFT JOIN layouts l ON (l.op, l.device, l.layout) = (k.op, k.device, k.layout) "
+                         "LEFT JOIN layouts l ON (l.op, l.device, l.layout, l.traits) = (k.op, k.device, "
+                         "k.layout, k.traits) "
                          "AND l.definition IN (0, d.definition) WHERE k.id = ? ORDER BY l.definition = 0")),
         results_(
             book.prepare(std::string("SELECT id, created, family, params, build, status, time_us, checks, "

@@ -8,6 +8,7 @@
 #include "db/lookup/table_data.hpp"
 #include "variants/core/fork.hpp"
 #include "variants/core/text.hpp"
+#include "variants/core/traits.hpp"
 
 namespace tilebook {
 namespace {
@@ -97,6 +98,8 @@ std::optional<Choice> Table::best(std::span<const std::int64_t> shape) const noe
 const std::string& Table::op() const noexcept { return data_->section().op; }
 const std::string& Table::layout() const noexcept { return data_->section().layout; }
 const std::string& Table::cache() const noexcept { return data_->section().cache; }
+const std::string& Table::traits() const noexcept { return data_->section().traits; }
+const std::string& Table::inputs() const noexcept { return data_->section().inputs; }
 const std::string& Table::device() const noexcept { return data_->section().device; }
 const std::vector<std::string>& Table::dims() const noexcept { return data_->section().dims; }
 
@@ -146,6 +149,17 @@ Table Book::table(std::string_view op, std::string_view device, const TableOptio
     asked += " on " + quote(device);
     narrow(" or another ", &Section::arch, options.fallback_arch);
   }
+  const Section& some = *left.front();
+  if (const std::string traits = complete_traits(options.traits, some.default_traits); !traits.empty())
+    narrow(" with the traits ", &Section::traits, traits);
+  const std::string inputs = options.inputs == some.first_inputs ? "" : options.inputs;
+  if (where(left, &Section::inputs, inputs).empty()) {
+    std::vector<std::string> there = values_of(left, &Section::inputs);
+    std::ranges::replace(there, "", some.first_inputs.empty() ? "the op's first" : some.first_inputs);
+    throw NotInBook(path() + " has no winners" + asked + " that were timed on the inputs " +
+                    quote(inputs.empty() ? some.first_inputs : inputs) + "; it has " + join(there, ", "));
+  }
+  left = where(left, &Section::inputs, inputs);
   narrow(" with the cache mode ", &Section::cache, options.cache);
   std::erase_if(left, [&](const Section* section) {
     return options.calls != 0 && section->calls != options.calls && section->calls != Key::kUnknownCalls;

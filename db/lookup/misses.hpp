@@ -10,7 +10,7 @@ namespace tilebook::detail {
 
 struct Miss {
   std::int64_t count = 0;
-  std::string op;
+  std::string op;  // as an OpName writes it, with the traits and the inputs
   Shape shape;
   std::string device;
   std::string layout;

@@ -33,9 +33,11 @@ Signature::Signature(const TableData& table) {
     throw Error(table.path() + " is damaged: the layout " + section.layout + " has the wrong packer");
   }
 
-  const std::vector<std::string> activations = packed_activations(packer, section.dynamic);
+  const std::vector<std::string> activations =
+      packed_activations(packer, section.fixed ? section.dims.size() : section.dynamic);
   const auto describe = [&](const Recipe& recipe) {
-    return Recipe{.dims = recipe.dims, .buffers = tensors_of(recipe, activations)}.format();
+    return Recipe{.dims = recipe.dims, .buffers = tensors_of(recipe, activations), .scalars = recipe.scalars}
+        .format();
   };
   const std::string expected = describe(first.recipe());
   for (const TableVariant& variant : table.variants()) {
@@ -43,6 +45,7 @@ Signature::Signature(const TableData& table) {
     throw Error(table.path() + " has variants with different tensors" + subject +
                 "; the op changed, so tune it into a new book");
   }
+  scalars = first.recipe().scalars;
   tensors = tensors_of(first.recipe(), activations);
   std::ranges::copy_if(packer.buffers, std::back_inserter(plain), &Buffer::is_read);
   std::ranges::copy_if(tensors, std::back_inserter(plain), [&](const Buffer& tensor) {

@@ -11,7 +11,8 @@ struct Signature {
 
   std::vector<Buffer> tensors;  // what a variant takes: the start of its recipe's buffers
   std::vector<Buffer>
-      plain;      // what packing takes: the packer's inputs, then the weights that are only copied
+      plain;  // what packing takes: the packer's inputs, then the weights that are only copied
+  std::vector<Recipe::Scalar> scalars;
   Recipe packer;  // its inputs, then its outputs; empty for the plain layout
   const ProgramRow* packer_row = nullptr;
 };

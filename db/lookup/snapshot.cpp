@@ -8,6 +8,7 @@
 #include "db/format/key.hpp"
 #include "variants/core/recipe.hpp"
 #include "variants/core/text.hpp"
+#include "variants/core/traits.hpp"
 
 namespace tilebook::detail {
 namespace {
@@ -17,11 +18,12 @@ class SnapshotReader {
   SnapshotReader(sql::Database& book, Snapshot& snapshot)
       : snapshot_(snapshot),
         // What a sweep noted of an op comes before what an import made up.
-        keys_(book.prepare("SELECT op, device, cache, layout, calls, ifnull(d.dims, k.dims), backend, arch, "
-                           "ifnull(d.dynamic, "
-                           "k.dynamic), shape, id, k.dims, definition FROM keys k LEFT JOIN definitions d "
-                           "USING (op, device) "
-                           "WHERE traits = '' AND inputs = '' ORDER BY backend = '', k.updated DESC, id")),
+        keys_(
+            book.prepare("SELECT op, device, cache, layout, calls, ifnull(d.dims, k.dims), backend, arch, "
+                         "ifnull(d.dynamic, k.dynamic), shape, id, k.dims, definition, k.traits, "
+                         "ifnull(nullif(k.inputs, f.inputs), ''), f.traits, f.inputs FROM keys k "
+                         "LEFT JOIN definitions d USING (op, device) LEFT JOIN defaults f USING (op, device) "
+                         "ORDER BY backend = '', length(k.traits) DESC, k.updated DESC, id")),
         lists_(
             book.prepare("SELECT family, params, origin, time_us, reproducible, provisional, stale, program, "
                          "packer, fingerprint, any_size, varied, broken, large, source FROM shortlist "
@@ -29,10 +31,11 @@ class SnapshotReader {
         programs_(book.prepare("SELECT recipe, needs, prelude, options, binary, host_binary, source FROM "
                                "programs WHERE hash = ?")),
         blobs_(book.prepare("SELECT bytes FROM blobs WHERE hash = ?")) {
-    for (sql::Statement row = book.query("SELECT op, fingerprint, shape FROM withdrawals CROSS JOIN keys "
-                                         "ON id = key_id WHERE everywhere");
+    for (sql::Statement row =
+             book.query("SELECT op, fingerprint, shape, traits FROM withdrawals CROSS JOIN keys "
+                        "ON id = key_id WHERE everywhere");
          row.next();) {
-      failures_[{row.text(0), row.integer(1)}].push_back(read_shape(row.view(2)));
+      failures_[{row.text(0), row.text(3), row.integer(1)}].push_back(read_shape(row.view(2)));
     }
   }
 
@@ -40,7 +43,9 @@ class SnapshotReader {
     while (keys_.next()) {
       std::vector<ShortlistRow> list = read_list(keys_.integer(10));
       if (list.empty()) continue;
-      Section& section = section_of_key();
+      const std::optional<std::string> traits = traits_of_key();
+      if (!traits) continue;
+      Section& section = section_of_key(*traits);
       Shape shape = read_shape(keys_.view(9));
       check(shape.size() == split(keys_.view(11), ',').size(), "a shape does not match its op");
       // These are from before the op's dimensions were changed, or from another tuner's op of the same name.
@@ -61,19 +66,26 @@ class SnapshotReader {
 
   Shape read_shape(std::string_view text) const {
     Shape shape;
-    for (const std::string_view size : split(text, 'x'))
+    for (const std::string_view size : split(text == "-" ? "" : text, 'x'))
       check(shape.emplace_back(parse_integer(size).value_or(0)) > 0, "a shape is not one");
     return shape;
   }
 
-  Section& section_of_key() {
-    std::string name;
-    for (int column = 0; column < 5; ++column) (name += keys_.view(column)) += '\0';
+  // A trait that came after the key has its default there. A key with a trait that is gone serves no more.
+  std::optional<std::string> traits_of_key() const try {
+    return complete_traits(keys_.view(13), keys_.view(15));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+
+  Section& section_of_key(const std::string& traits) {
+    std::string name = traits + '\0';
+    for (const int column : {0, 1, 2, 3, 4, 14}) (name += keys_.view(column)) += '\0';
     const auto [place, added] = sections_.try_emplace(name, snapshot_.sections.size());
     if (!added) return snapshot_.sections[place->second];
     const std::vector<std::string_view> dims = split(keys_.view(5), ',');
     const auto dynamic = static_cast<std::size_t>(keys_.integer(8));
-    check(dynamic < dims.size() && dims.size() <= kMaxDims, "an op's dimensions make no sense");
+    check(dynamic <= dims.size() && dims.size() <= kMaxDims, "an op's dimensions make no sense");
     return snapshot_.sections.emplace_back(Section{keys_.text(0),
                                                    keys_.text(1),
                                                    keys_.text(2),
@@ -81,9 +93,15 @@ class SnapshotReader {
                                                    keys_.text(6),
                                                    keys_.text(7),
                                                    {dims.begin(), dims.end()},
-                                                   dynamic,
+                                                   dynamic < dims.size() ? dynamic : 0,
                                                    keys_.integer(4),
-                                                   keys_.integer(12)});
+                                                   keys_.integer(12),
+                                                   {},
+                                                   dynamic == dims.size(),
+                                                   traits,
+                                                   keys_.text(14),
+                                                   keys_.text(15),
+                                                   keys_.text(16)});
   }
 
   // Flushed times from format 1 serve every number of calls, until their shape is swept with it.
@@ -92,8 +110,9 @@ class SnapshotReader {
       if (old.calls != Key::kUnknownCalls) continue;
       for (Section& section : snapshot_.sections) {
         if (&section != &old &&
-            std::tie(section.op, section.device, section.cache, section.layout, section.dims) ==
-                std::tie(old.op, old.device, old.cache, old.layout, old.dims))
+            std::tie(section.op, section.device, section.cache, section.layout, section.dims, section.traits,
+                     section.inputs) ==
+                std::tie(old.op, old.device, old.cache, old.layout, old.dims, old.traits, old.inputs))
           section.lists.insert(old.lists.begin(), old.lists.end());
       }
     }
@@ -124,7 +143,7 @@ class SnapshotReader {
 
   // Format 1 knows a failure by its source, but a program that does not allow the shape was not the one.
   bool has_failed(const ProgramRow* program, std::int64_t fingerprint) const {
-    const auto found = failures_.find({keys_.text(0), fingerprint});
+    const auto found = failures_.find({keys_.text(0), keys_.text(13), fingerprint});
     if (found == failures_.end()) return false;
     if (program == nullptr) return true;
     const Recipe recipe = Recipe::parse(program->recipe);
@@ -152,7 +171,8 @@ class SnapshotReader {
   Snapshot& snapshot_;
   sql::Statement keys_, lists_, programs_, blobs_;
   std::map<std::string, std::size_t> sections_;
-  std::map<std::pair<std::string, std::int64_t>, std::vector<Shape>> failures_;  // by op and fingerprint
+  // By op, traits and fingerprint: with other traits a program is to compute something else.
+  std::map<std::tuple<std::string, std::string, std::int64_t>, std::vector<Shape>> failures_;
 };
 
 }  // namespace

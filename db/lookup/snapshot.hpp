@@ -69,6 +69,11 @@ struct Section {
   std::int64_t calls = 1;
   std::int64_t definition = 0;                       // of the op; 0 if it is not known
   std::map<Shape, std::vector<ShortlistRow>> lists;  // each from its winner down
+  bool fixed = false;  // the op has no dynamic dimension, and is never guessed; `dynamic` is then 0
+  std::string traits;  // every one
+  std::string inputs;  // empty for the op's first set
+  std::string default_traits;
+  std::string first_inputs;  // that set's name; empty if it is not known
 };
 
 struct Snapshot {

@@ -5,6 +5,8 @@
 #include <limits>
 #include <set>
 
+#include "variants/core/traits.hpp"
+
 namespace tilebook::detail {
 namespace {
 
@@ -27,7 +29,7 @@ Shape pinned_sizes(const ShortlistRow& row, std::int64_t broken, Shape shape) {
 
 Shape series_order(Shape shape, std::size_t dynamic) {
   const auto place = shape.begin() + static_cast<std::ptrdiff_t>(dynamic);
-  std::rotate(place, place + 1, shape.end());
+  if (!shape.empty()) std::rotate(place, place + 1, shape.end());
   return shape;
 }
 
@@ -39,7 +41,7 @@ TableData::TableData(std::shared_ptr<const Snapshot> snapshot, const Section& se
       section_(section),
       rank_(section.dims.size()),
       own_device_(device == section.device),
-      exact_only_(options.exact_only),
+      exact_only_(options.exact_only || section.fixed),
       guesses_(rank_) {
   try {
     read_lists(options);
@@ -47,14 +49,14 @@ TableData::TableData(std::shared_ptr<const Snapshot> snapshot, const Section& se
     throw Error(path() + ": " + error.what());
   }
   index_shapes();
-  for (std::size_t first = 0, end = 1; first < tuned_.size(); first = end++) {
+  for (std::size_t first = 0, end = 1; first < tuned_.size() && rank_ > 0; first = end++) {
     const Series start(tuned().subspan(first, 1), section.dynamic);
     while (end < tuned_.size() && start.holds(tuned_[end].shape)) ++end;
     series_.emplace_back(tuned().subspan(first, end - first), section.dynamic);
   }
-  if (const char* file = std::getenv("TILEBOOK_MISSES"); file != nullptr && *file != 0) {
+  if (const char* file = std::getenv("TILEBOOK_MISSES"); file != nullptr && *file != 0 && rank_ > 0) {
     misses_.emplace(file,
-                    Miss{.op = section.op,
+                    Miss{.op = OpName{section.op, section.traits, section.inputs}.text(),
                          .device = std::string(device),
                          .layout = section.layout,
                          .cache = section.cache},
@@ -78,7 +80,7 @@ void TableData::read_lists(const TableOptions& options) {
 
   // These two never grow past this, so views of them stay valid.
   rows_.reserve(rows);
-  sizes_.reserve(ordered.size() * rank_);
+  sizes_.reserve((ordered.size() * rank_) + 1);  // even a shape with no size has an address
   std::map<std::tuple<std::string, Shape, bool>, const TableVariant*> known;
   for (const auto& [order, key] : ordered) {
     const std::size_t first = rows_.size();

@@ -67,7 +67,7 @@ bool can_run(const Step& step, ShapeView shape) noexcept {
   const auto when = step.when.try_evaluate(shape);
   if (when.value_or(0) == 0) return when.has_value();
   const auto scalar_fits = [&](const Arg& arg) {
-    return arg.kind < Arg::Kind::integer || gives(arg.type, arg.value, shape);
+    return !arg.is_fixed_by_shape() || gives(arg.type, arg.value, shape);
   };
   return std::ranges::all_of(step.grid,
                              [&](const Expr& extent) { return gives(DType::i32, extent, shape); }) &&

@@ -26,6 +26,9 @@ UPDATE keys SET updated = r.updated FROM renumber r WHERE ours = id AND r.update
 INSERT INTO definitions SELECT * FROM {0}definitions WHERE true ON CONFLICT DO UPDATE
   SET definition = excluded.definition, dims = excluded.dims, dynamic = excluded.dynamic, updated = excluded.updated
   WHERE (excluded.updated, excluded.definition) > (updated, definition);
+INSERT INTO defaults SELECT * FROM {0}defaults WHERE true ON CONFLICT DO UPDATE
+  SET traits = excluded.traits, inputs = excluded.inputs, updated = excluded.updated
+  WHERE (excluded.updated, excluded.traits, excluded.inputs) > (updated, traits, inputs);
 INSERT INTO layouts SELECT * FROM {0}layouts WHERE true ON CONFLICT DO UPDATE
   SET program = excluded.program, packer = excluded.packer, updated = excluded.updated
   WHERE (excluded.updated, excluded.program) > (updated, program);

@@ -1,5 +1,7 @@
 #include "db/store/records.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -36,6 +38,16 @@ Timing summarize(std::vector<float> samples) {
   const double median = quantile(0.5);
   return {std::move(samples), median, sorted[outside], sorted[sorted.size() - 1 - outside],
           median > 0 ? (quantile(0.75) - quantile(0.25)) / median : 0};
+}
+
+std::string data_dependence(const Finalist& finalist) {
+  std::string text;
+  for (const auto& [inputs, time_us] : finalist.typical_us) {
+    const double ratio = time_us / finalist.measurement.timing.median;
+    if (ratio > kDataDependent)
+      text += fmt::format("{}{:.2f}x as long on {}", text.empty() ? "" : ", ", ratio, inputs);
+  }
+  return text;
 }
 
 // It goes by the name and the source, as kSourceOfM does, because a twin with the same binary is not meant.

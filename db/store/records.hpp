@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,9 +17,9 @@ namespace tilebook {
 /// A key with what the book notes beside it. With an empty layout it stands for the keys of every layout,
 /// which a sweep measures together.
 struct Workload : Key {
-  std::string dims;  // M,N,K
-  std::int64_t dynamic = 0;
-  std::string backend;  // empty for imported results
+  std::string dims;          // M,N,K
+  std::int64_t dynamic = 0;  // the number of dimensions if none is
+  std::string backend;       // empty for imported results
   std::string arch;
   std::int64_t flops = 0;
   std::int64_t bytes = 0;
@@ -112,6 +113,14 @@ struct Finalist {
   std::string fixture;  // its hash
   std::int64_t swept = 0;
   Measurement newest;  // of its variant under its key
+
+  std::map<std::string, double> typical_us;  // its times on the op's other typical input sets
 };
+
+/// A winner depends on its data if it is more than this much slower on another typical input set.
+inline constexpr double kDataDependent = 1.10;
+
+/// Says on which of those sets it is so much slower, as in "1.42x as long on outliers"; empty if on none.
+std::string data_dependence(const Finalist& finalist);
 
 }  // namespace tilebook

@@ -70,10 +70,15 @@ CREATE TABLE definitions (
   definition INTEGER NOT NULL, dims TEXT NOT NULL, dynamic INTEGER NOT NULL, updated INTEGER NOT NULL,
   PRIMARY KEY (op, device)
 ) WITHOUT ROWID;
+CREATE TABLE defaults (
+  op TEXT NOT NULL, device TEXT NOT NULL, traits TEXT NOT NULL, inputs TEXT NOT NULL, updated INTEGER NOT NULL,
+  PRIMARY KEY (op, device)
+) WITHOUT ROWID;
 CREATE TABLE layouts (
   op TEXT NOT NULL, device TEXT NOT NULL, layout TEXT NOT NULL, definition INTEGER NOT NULL,
   program TEXT NOT NULL REFERENCES programs, packer TEXT REFERENCES programs, updated INTEGER NOT NULL,
-  PRIMARY KEY (op, device, layout, definition)
+  traits TEXT NOT NULL,
+  PRIMARY KEY (op, device, layout, traits, definition)
 ) WITHOUT ROWID;
 )sql";
 

@@ -92,8 +92,10 @@ std::int64_t Store::key_id(const Workload& workload, const std::string& layout) 
       key, workload.dims, workload.dynamic, workload.backend, workload.arch, workload.flops, workload.bytes);
 }
 
-void Store::define(const Workload& workload) {
+void Store::define(const Workload& workload, const std::string& default_traits,
+                   const std::string& first_inputs) {
   sql::Transaction transaction(database_, sql::Transaction::Kind::write);
+  set_defaults(workload, default_traits, first_inputs);
   const std::int64_t before = database_.integer(
       "SELECT definition FROM definitions WHERE op = ? AND device = ?", workload.op, workload.device);
   database_
@@ -110,6 +112,14 @@ void Store::define(const Workload& workload) {
                                                  workload.op, workload.device));
   }
   transaction.commit();
+}
+
+void Store::set_defaults(const Key& key, const std::string& traits, const std::string& inputs) {
+  database_
+      .prepare(
+          "INSERT INTO defaults VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET traits = excluded.traits, "
+          "inputs = excluded.inputs, updated = max(updated + 1, excluded.updated)")
+      .run(key.op, key.device, traits, inputs, now_us());
 }
 
 // Later than all that the key holds, even if this machine's clock is behind the one that wrote that.
@@ -190,16 +200,18 @@ bool Store::set_layout(const Workload& workload, const Finalist& winner, std::in
   if (!program) return false;
   const std::string& layout = winner.measurement.layout;
   sql::Statement before = database_.query(
-      "SELECT program, packer FROM layouts WHERE op = ? AND device = ? AND layout = ? AND definition = ?",
-      workload.op, workload.device, layout, workload.definition);
+      "SELECT program, packer FROM layouts WHERE op = ? AND device = ? AND layout = ? AND definition = ? AND "
+      "traits = ?",
+      workload.op, workload.device, layout, workload.definition, workload.traits);
   const bool same = before.next() && before.view(1) == packer.value_or("") &&
                     can_share_table(database_, before.view(0), "", *program, "");
   database_
       .prepare(
-          "INSERT INTO layouts VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET program = "
+          "INSERT INTO layouts VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET program = "
           "excluded.program, "
           "packer = excluded.packer, updated = max(updated + 1, excluded.updated)")
-      .run(workload.op, workload.device, layout, workload.definition, program, packer, created);
+      .run(workload.op, workload.device, layout, workload.definition, program, packer, created,
+           workload.traits);
   return !same;
 }
 
@@ -215,6 +227,8 @@ void Store::add_final(const Workload& workload, std::span<const Finalist> finali
     int rank = 0;
     for (const Finalist* finalist : group) {
       const std::string measurement = insert(key, workload, finalist->measurement, sql::Blob{id});
+      for (const auto& [inputs, time_us] : finalist->typical_us)
+        prepared("REPLACE INTO typical_times VALUES (?, ?, ?)").run(sql::Blob{measurement}, inputs, time_us);
       const Coverage& coverage = finalist->coverage;
       database_.prepare("INSERT INTO finalists VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")
           .run(key, sql::Blob{id}, rank++, sql::Blob{measurement}, coverage.any_size,

@@ -35,7 +35,12 @@ class Store {
   Store(const std::string& path, Mode mode);
 
   /// Makes this workload's definition that of its op on its device. Results of any other stop serving.
-  void define(const Workload& workload);
+  /// It also calls `set_defaults`.
+  void define(const Workload& workload, const std::string& default_traits = "",
+              const std::string& first_inputs = "");
+
+  /// Notes which traits and which input set a table of this key's op and device has if it asks for none.
+  void set_defaults(const Key& key, const std::string& traits, const std::string& inputs);
 
   void append(const Workload& workload, std::span<const Measurement> measurements);
 
@@ -71,6 +76,9 @@ class Store {
 
   /// Those of the family's first measurement; empty if there is none.
   std::string some_params(const std::string& op, const std::string& family);
+
+  /// The key with every trait, and with the name of its input set even if that is the op's first.
+  Key with_defaults(Key key);
 
   std::int64_t measurement_count();
 

@@ -10,6 +10,7 @@
 #include "db/store/store.hpp"
 #include "variants/core/hash.hpp"
 #include "variants/core/text.hpp"
+#include "variants/core/traits.hpp"
 
 namespace tilebook {
 namespace {
@@ -42,9 +43,9 @@ WHERE {3} ORDER BY NOT ifnull(listed, 0), m.role <> 'candidate', layout, s.rank,
 // the variant has passed there since.
 constexpr const char* kFailuresOfListed = R"sql(
 WITH own AS (SELECT * FROM keys WHERE op = ? AND device = ?),
-  listed AS (SELECT DISTINCT family, params, fingerprint, source FROM own CROSS JOIN shortlist ON key_id = id),
+  listed AS (SELECT DISTINCT family, params, fingerprint, source, traits AS for_traits FROM own CROSS JOIN shortlist ON key_id = id),
   failed AS (SELECT * FROM own WHERE EXISTS (SELECT 1 FROM withdrawals WHERE key_id = id AND everywhere))
-SELECT DISTINCT {0}, family, params FROM failed k CROSS JOIN listed l WHERE EXISTS (
+SELECT DISTINCT {0}, family, params FROM failed k CROSS JOIN listed l ON for_traits = k.traits WHERE EXISTS (
   SELECT 1 FROM withdrawals w WHERE key_id = k.id AND w.fingerprint IN (l.fingerprint, source) AND everywhere
 ) OR (
   SELECT status IN ('wrong', 'crash') FROM measurements m WHERE key_id = k.id AND (m.family, m.params) = (l.family, l.params)
@@ -141,6 +142,10 @@ std::vector<Finalist> Store::finalists(const Key& key) {
         row.text(at + 8),
         row.integer(at + 9)};
     next.newest = read_measurement(row, kMeasurementColumns);
+    for (sql::Statement& time = prepared("SELECT inputs, time_us FROM typical_times WHERE measurement = ?")
+                                    .with(sql::Blob{next.measurement.id});
+         time.next();)
+      next.typical_us[time.text(0)] = time.real(1);
     if (met.emplace(next.measurement.layout, next.measurement.variant).second)
       found.push_back(std::move(next));
   }
@@ -207,6 +212,17 @@ std::string Store::some_params(const std::string& op, const std::string& family)
       "1",
       op, family);
   return row.next() ? row.text(0) : "";
+}
+
+Key Store::with_defaults(Key key) {
+  sql::Statement row =
+      database_.query("SELECT traits, inputs FROM defaults WHERE op = ? AND device = ?", key.op, key.device);
+  if (!row.next()) return key;
+  TraitValues traits = parse_traits(key.traits);
+  traits.merge(parse_traits(row.view(0)));
+  key.traits = format_traits(traits);
+  if (key.inputs.empty()) key.inputs = row.view(1);
+  return key;
 }
 
 std::int64_t Store::measurement_count() { return database_.integer("SELECT count(*) FROM measurements"); }

@@ -105,6 +105,10 @@ class Planner {
     if (data_.tuned().empty())
       throw NotInBook(data_.path() + " has no winner of " + data_.section().op +
                       " that can be exported with these options");
+    if (data_.section().dims.empty())
+      throw Error(
+          data_.section().op +
+          " has no dimension to choose by, so there is nothing to export; `tuner best` names its winner");
     std::ranges::transform(data_.tuned(), std::back_inserter(assigned_), winner_of);
     for (const Cell& cell : assigned_) index_of(cell.variant);
     const std::size_t winners = plan_.variants.size();

@@ -345,6 +345,18 @@ class SourceWriter {
 
 }  // namespace
 
-SourceExport export_source(const ExportPlan& plan) { return SourceWriter(plan).write(); }
+SourceExport export_source(const ExportPlan& plan) {
+  const detail::Signature signature(plan.data());
+  std::vector<std::string> refused;
+  for (const Recipe::Scalar& scalar : signature.scalars) refused.push_back("the scalar " + scalar.name);
+  for (const Buffer& tensor : signature.tensors) {
+    if (tensor.strided) refused.push_back("the strides of " + tensor.name);
+  }
+  if (!refused.empty()) {
+    throw Error(fmt::format("this export cannot pass {} to {}; use --format header, or launch from the book",
+                            join(refused, ", "), plan.section().op));
+  }
+  return SourceWriter(plan).write();
+}
 
 }  // namespace tilebook::reports

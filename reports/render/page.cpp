@@ -9,6 +9,7 @@
 #include "reports/analysis/failures.hpp"
 #include "reports/render/escape.hpp"
 #include "reports/render/page_text.hpp"
+#include "variants/core/text.hpp"
 
 namespace tilebook::reports {
 namespace {
@@ -100,7 +101,7 @@ Json data_of(const Group& group, std::size_t room) {
   Json json = key_of(workload);
   json.update({{"backend", workload.backend},
                {"dims", workload.dims},
-               {"dynamic", workload.dynamic},
+               {"dynamic", workload.dynamic < std::ssize(split(workload.dims, ',')) ? workload.dynamic : 0},
                {"causes", failures.causes},
                {"messages", failures.messages},
                {"advice", advice_of(advice.overall)}});

@@ -133,6 +133,7 @@ BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView 
   }
   Sources sources{family.source, family.include, family.constants};
   for (const Axis& axis : family.axes) sources.axes.push_back(axis.name);
+  for (const Trait& trait : family.op->traits) sources.axes.push_back(trait.axis.name);
   sources.flags = parse_flags(job.flags, family.compiler == "nvcc");
   if (target.backend == "cpu") job.libraries = family.libraries;
   add_unit(plan, Step::Kind::kernel, sources, job, target);
@@ -156,7 +157,11 @@ BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView 
 BuildPlan Builder::plan(const Routine& routine, const Target& target) {
   BuildPlan plan{.recipe = routine.recipe.bind(routine.recipe.dims.size(), target.limits)};
   plan.hash = hash_of({plan.recipe.format()});
-  add_unit(plan, Step::Kind::kernel, {routine.source}, {.name = routine.source}, target);
+  Sources sources{routine.source};
+  for (const Trait& trait : routine.traits) sources.axes.push_back(trait.axis.name);
+  CompileJob job{.name = routine.source};
+  job.prelude = define_traits(routine.traits);
+  add_unit(plan, Step::Kind::kernel, sources, job, target);
   return plan;
 }
 

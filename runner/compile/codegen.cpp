@@ -6,6 +6,7 @@
 #include <cctype>
 #include <tilebook/error.hpp>
 
+#include "runner/compile/element_types.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook {
@@ -43,6 +44,9 @@ std::string define_axis(const Axis& axis, std::size_t index) {
           axis.name, text);
     case Axis::Kind::type:
       return fmt::format("{2}#define TB_{0} {1}\nusing {0} = {1};\n", axis.name, text, header_for(text));
+    case Axis::Kind::dtype:
+      return fmt::format("#define TB_{0} {0}\n#define TB_{0}_{1} 1\n{2}", axis.name, text,
+                         define_element_type(axis.name, parse_dtype(text).value_or(DType::u8)));
     default:
       return define_integer(axis.name, axis.values[index], !fits(DType::i32, axis.values[index]));
   }
@@ -50,9 +54,9 @@ std::string define_axis(const Axis& axis, std::size_t index) {
 
 // The names of <tilebook/entry.hpp>.
 std::string kind_of(const Arg& arg) {
-  if (arg.kind == Arg::Kind::buffer) return "pointer";
+  if (arg.kind == Arg::Kind::buffer || arg.kind == Arg::Kind::null) return "pointer";
   if (arg.kind == Arg::Kind::tensor_map) return "tensor_map";
-  return fmt::format("{}{}", is_integer(arg.type) ? "int" : "float", dtype_bits(arg.type));
+  return fmt::format("{}{}", is_real(arg.type) ? "float" : "int", dtype_bits(arg.type));
 }
 
 std::string check_arguments(const std::string& function, const std::string& first,
@@ -81,9 +85,15 @@ std::string host_entries(const Step& step, const std::string& symbol) {
 
 }  // namespace
 
+std::string define_traits(const std::vector<Trait>& traits) {
+  std::string text;
+  for (const Trait& trait : traits) text += define_axis(trait.axis, trait.chosen);
+  return text;
+}
+
 std::string define_axes(const Variant& variant, Expr::Slots slots) {
   const Family& family = *variant.family;
-  std::string text;
+  std::string text = define_traits(family.op->traits);
   for (const std::size_t dim : family.specialize)
     text += fmt::format("#define TB_{} {}\n", family.op->dims[dim], slots[dim]);
   for (std::size_t i = 0; i < family.axes.size(); ++i) {

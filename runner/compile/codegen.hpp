@@ -8,7 +8,10 @@
 
 namespace tilebook {
 
-/// The variant's axes, constants and compiled-in dimensions. `slots` is from Variant::slots.
+std::string define_traits(const std::vector<Trait>& traits);
+
+/// The op's traits, and the variant's axes, constants and compiled-in dimensions. `slots` is from
+/// Variant::slots.
 std::string define_axes(const Variant& variant, Expr::Slots slots);
 
 enum class Entries {

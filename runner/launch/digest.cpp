@@ -18,7 +18,7 @@ std::string digest(const Table& table) {
     // Where the book has no definition, only the programs say what the op is.
     if (row.program != nullptr && definition == 0) parts.insert(row.program->hash);
   }
-  return hash_of({table.op(), table.layout(), std::to_string(definition), join(parts, " ")});
+  return hash_of({table.op(), table.layout(), std::to_string(definition) + table.traits(), join(parts, " ")});
 }
 
 }  // namespace tilebook::detail

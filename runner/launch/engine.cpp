@@ -33,18 +33,21 @@ Engine::Engine(const Book& book, std::string_view op, std::string_view device, T
       signature_(data_),
       weights_(buffers_where(signature_.tensors, [](const Buffer& tensor) { return tensor.weight; })),
       per_call_(buffers_where(signature_.tensors, [](const Buffer& tensor) { return !tensor.weight; })),
-      programs_(data_.variants().size()) {}
+      strided_(std::ranges::any_of(signature_.tensors, &Buffer::strided)),
+      programs_(data_.variants().size()) {
+  for (const Recipe::Scalar& scalar : signature_.scalars) scalars_.push_back({scalar.name, scalar.dtype});
+}
 
 bool Engine::has_work(ShapeView shape) const {
   const Section& section = data_.section();
   bool sound = shape.size() == section.dims.size();
   for (std::size_t dim = 0; dim < shape.size(); ++dim)
-    sound = sound && shape[dim] >= (dim == section.dynamic ? 0 : 1);
+    sound = sound && shape[dim] >= (dim == section.dynamic && !section.fixed ? 0 : 1);
   if (!sound) {
     throw Error(section.op + " cannot take the shape " + format_shape(shape) + ": its shapes are " +
                 join(section.dims, "x") + ", with sizes above 0");
   }
-  return shape[section.dynamic] != 0;
+  return section.fixed || shape[section.dynamic] != 0;
 }
 
 const TableVariant& Engine::choose(ShapeView shape, bool counted) const {
@@ -88,6 +91,10 @@ std::vector<TensorSpec> Engine::tensors(ShapeView shape) const {
 std::size_t Engine::prepare(ShapeView largest, std::int64_t smallest) const {
   constexpr std::int64_t kLongestRange = 1 << 20;
   has_work(largest);
+  if (data_.section().fixed) {
+    program_of(choose(largest, false)).prepare(largest);
+    return workspace_bytes(largest);
+  }
   Shape shape(largest.begin(), largest.end());
   std::int64_t& size = shape[data_.section().dynamic];
   smallest = std::max<std::int64_t>(smallest, 1);
@@ -106,17 +113,71 @@ std::size_t Engine::workspace_bytes(ShapeView shape) const {
   return has_work(shape) ? detail::workspace_bytes(choose(shape, false).recipe(), shape) : 0;
 }
 
-void Engine::launch(ShapeView shape, const Weights& weights, std::span<const Tensor> tensors,
-                    Workspace workspace, Stream stream) const {
-  if (!has_work(shape)) return;
-  Pointers pointers;
+const Program& Engine::settle(ShapeView shape, const Weights& weights, std::span<const Tensor> tensors,
+                              Pointers& pointers, Strides& strides) const {
   bind_weights(weights, shape, pointers);
   bind_tensors(signature_.tensors, per_call_, 0, shape, tensors, pointers);
-  const Program& program = program_of(choose(shape, true));
+  if (strided_) bind_strides(signature_.tensors, tensors, strides);
+  const TableVariant& variant = choose(shape, true);
+  if (strides.far && !variant.row().coverage.large) {
+    throw Error("a strided tensor reaches over 2^31 elements or more, and the family " +
+                variant.row().name.family + " does not say large = true");
+  }
+  const Program& program = program_of(variant);
   if (!program.recipe().allows(shape))
     throw Error(data_.path() + " is damaged: the winner of " + format_shape(shape) + " cannot take it");
+  return program;
+}
+
+void Engine::launch(ShapeView shape, const Weights& weights, std::span<const Tensor> tensors,
+                    std::span<const Scalar> scalars, Workspace workspace, Stream stream) const {
+  if (!has_work(shape)) return;
+  Pointers pointers;
+  Strides strides;
+  ScalarBits bits;
+  bind_scalars(scalars_, scalars, bits);
+  const Program& program = settle(shape, weights, tensors, pointers, strides);
   bind_workspace(program.recipe(), shape, workspace, pointers);
-  program.launch(shape, pointers, stream);
+  program.launch({shape, pointers, {bits.data(), scalars_.size()}, strides.view()}, stream);
+}
+
+Binding Engine::bind(ShapeView shape, const Weights& weights, std::span<const Tensor> tensors) const {
+  Binding binding{};
+  binding.shape.assign(shape.begin(), shape.end());
+  binding.weights = weights;
+  alignas(256) static char somewhere = 0;
+  std::vector<Tensor> placed(tensors.begin(), tensors.end());
+  for (Tensor& tensor : placed) {
+    tensor.data = &somewhere;
+    binding.places.push_back(index_of(tensor, signature_.tensors, per_call_));
+  }
+  if (!has_work(shape)) return binding;
+  binding.program = &settle(shape, weights, placed, binding.pointers, binding.strides);
+  binding.program->prepare(shape);
+  binding.empty =
+      buffers_where(signature_.tensors, [&](const Buffer& tensor) { return tensor.elements(shape) == 0; });
+  binding.workspace_bytes = detail::workspace_bytes(binding.program->recipe(), shape);
+  return binding;
+}
+
+void Engine::launch(const Binding& binding, std::span<const void* const> tensors,
+                    std::span<const Number> scalars, Workspace workspace, Stream stream) const {
+  if (tensors.size() != binding.places.size() || scalars.size() != scalars_.size()) {
+    throw Error("the call takes " + std::to_string(binding.places.size()) + " pointer(s) and " +
+                std::to_string(scalars_.size()) + " scalar(s)");
+  }
+  if (binding.program == nullptr) return;
+  Pointers pointers = binding.pointers;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const std::size_t place = binding.places[i];
+    if (!has(binding.empty, place)) check_pointer(tensors[i], signature_.tensors[place]);
+    pointers[place] = const_cast<void*>(tensors[i]);
+  }
+  ScalarBits bits;
+  for (std::size_t i = 0; i < scalars.size(); ++i) bits[i] = scalar_bits(scalars_[i], scalars[i]);
+  bind_workspace(binding.program->recipe(), binding.shape, workspace, pointers);
+  binding.program->launch({binding.shape, pointers, {bits.data(), scalars.size()}, binding.strides.view()},
+                          stream);
 }
 
 }  // namespace detail
@@ -151,7 +212,28 @@ Weights Launcher::adopt(std::string_view layout, Sizes shape, Tensors packed) co
 
 void Launcher::launch(Sizes shape, const Weights& weights, Tensors tensors, Workspace workspace,
                       void* stream) const {
-  engine_->launch(shape, weights, tensors, workspace, stream);
+  engine_->launch(shape, weights, tensors, {}, workspace, stream);
+}
+
+void Launcher::launch(Sizes shape, const Weights& weights, Tensors tensors, Scalars scalars,
+                      Workspace workspace, void* stream) const {
+  engine_->launch(shape, weights, tensors, scalars, workspace, stream);
+}
+
+const std::vector<ScalarSpec>& Launcher::scalars() const noexcept { return engine_->scalars(); }
+
+BoundCall Launcher::bind(Sizes shape, const Weights& weights, Tensors tensors) const {
+  BoundCall call;
+  call.engine_ = engine_;
+  call.binding_ = std::make_shared<detail::Binding>(engine_->bind(shape, weights, tensors));
+  return call;
+}
+
+std::size_t BoundCall::workspace_bytes() const noexcept { return binding_->workspace_bytes; }
+
+void BoundCall::launch(detail::List<const void*> pointers, detail::List<Number> scalars, Workspace workspace,
+                       void* stream) const {
+  engine_->launch(*binding_, pointers, scalars, workspace, stream);
 }
 
 }  // namespace tilebook

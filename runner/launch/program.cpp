@@ -64,10 +64,28 @@ HostStep::Values create_values(const Step& step, ShapeView shape,
   return {values.data(), step.create.size()};
 }
 
+using Slots = std::array<std::int64_t, kFirstStrideSlot + kMaxStrides>;
+
+ShapeView with_strides(const Recipe& recipe, const Call& call, Slots& slots) {
+  std::ranges::copy(call.shape, slots.begin());
+  std::int64_t* next = &slots[kFirstStrideSlot];
+  if (!call.strides.empty()) {
+    std::ranges::copy(call.strides, next);
+    return slots;
+  }
+  for (const Buffer& buffer : recipe.buffers) {
+    std::int64_t dense = 1;
+    for (std::size_t dim = buffer.stride_count(); dim > 0; --dim)
+      next[dim - 1] = dense *= buffer.shape[dim].evaluate(call.shape);
+    next += buffer.stride_count();
+  }
+  return slots;
+}
+
 }  // namespace
 
-// A step with its expressions evaluated for one shape.
-struct Program::Call {
+// A step with its expressions evaluated for one shape and its strides.
+struct Program::StepCall {
   struct Map {
     TensorMapBytes bytes;
     TensorMapCall call;
@@ -85,17 +103,19 @@ struct Program::Call {
 struct Program::Memo {
   std::mutex mutex;  // only ever tried, so a child that inherits it held merely does without this memo
   Shape shape;
+  std::vector<std::int64_t> strides;
   bool whole = false;
-  std::vector<Call> calls;  // by step
+  std::vector<StepCall> calls;  // by step
 };
 
 Program::Program(Program&&) noexcept = default;
 Program::~Program() = default;
 
 Program::Program(Device& device, const ProgramImage& image)
-    : device_(&device), recipe_(image.recipe), memos_(kMemos) {
+    : device_(&device), recipe_(image.recipe), stride_count_(recipe_.stride_names().size()), memos_(kMemos) {
   for (Memo& memo : memos_) {
     memo.shape.reserve(recipe_.dims.size());
+    memo.strides.reserve(stride_count_);
     memo.calls.resize(recipe_.steps.size());
   }
   for (const std::string_view feature : split(trim(image.needs), ' ')) {
@@ -123,45 +143,49 @@ void Program::prepare(ShapeView shape) const {
   }
 }
 
-void Program::resolve(std::size_t index, ShapeView shape, bool first, Call& call) const {
+void Program::resolve(std::size_t index, const Call& call, bool first, StepCall& resolved) const {
+  Slots slots;
+  const ShapeView shape = stride_count_ == 0 ? call.shape : with_strides(recipe_, call, slots);
   const Step& step = recipe_.steps[index];
-  call.runs = step.when.evaluate(shape) != 0;
-  if (!call.runs) return;
+  resolved.runs = step.when.evaluate(shape) != 0;
+  if (!resolved.runs) return;
   for (std::size_t i = 0; i < step.args.size(); ++i) {
     const Arg& arg = step.args[i];
-    call.addresses[i] = &call.values[i];
+    resolved.addresses[i] = &resolved.values[i];
     if (arg.kind == Arg::Kind::tensor_map) {
-      Call::Map& map = call.maps[*arg.value.constant()];
+      StepCall::Map& map = resolved.maps[*arg.value.constant()];
       map.call = resolve_map(recipe_.maps[*arg.value.constant()], shape);
       map.encoded = false;
-      call.addresses[i] = &map.bytes;
-    } else if (arg.kind != Arg::Kind::buffer) {
-      call.values[i] = scalar_bits(arg, shape);
+      resolved.addresses[i] = &map.bytes;
+    } else if (arg.kind != Arg::Kind::buffer && arg.kind != Arg::Kind::scalar) {
+      resolved.values[i] = scalar_bits(arg, shape);
     }
   }
   if (step.kind != Step::Kind::kernel) return;
   // The first step never overlaps: what came before it is the caller's, or the call before. Nor does any
   // before sm_90.
-  call.kernel = {functions_[index],
-                 extents_of(step.grid, shape),
-                 extents_of(step.block, shape),
-                 extents_of(step.cluster, shape),
-                 count_of(step.smem, shape),
-                 count_of(step.threads, shape),
-                 step.overlap && !first && device_->info().target[Limit::cc] >= 90,
-                 call.addresses.data()};
-  call.runs = std::ranges::count(call.kernel.grid, 0U) == 0;
+  resolved.kernel = {functions_[index],
+                     extents_of(step.grid, shape),
+                     extents_of(step.block, shape),
+                     extents_of(step.cluster, shape),
+                     count_of(step.smem, shape),
+                     count_of(step.threads, shape),
+                     step.overlap && !first && device_->info().target[Limit::cc] >= 90,
+                     resolved.addresses.data()};
+  resolved.runs = std::ranges::count(resolved.kernel.grid, 0U) == 0;
 }
 
-void Program::run(std::size_t index, ShapeView shape, std::span<void* const> buffers, Stream stream,
-                  Call& call) const {
+void Program::run(std::size_t index, const Call& call, Stream stream, StepCall& resolved) const {
+  const auto& buffers = call.buffers;
   const Step& step = recipe_.steps[index];
   for (std::size_t i = 0; i < step.args.size(); ++i) {
     const Arg& arg = step.args[i];
     if (arg.kind == Arg::Kind::buffer) {
-      call.values[i] = reinterpret_cast<std::uintptr_t>(buffers[*arg.value.constant()]);
+      resolved.values[i] = reinterpret_cast<std::uintptr_t>(buffers[*arg.value.constant()]);
+    } else if (arg.kind == Arg::Kind::scalar) {
+      resolved.values[i] = call.scalars[*arg.value.constant()];
     } else if (arg.kind == Arg::Kind::tensor_map) {
-      Call::Map& map = call.maps[*arg.value.constant()];
+      StepCall::Map& map = resolved.maps[*arg.value.constant()];
       void* const base = buffers[recipe_.maps[*arg.value.constant()].buffer];
       if (map.encoded && map.call.base == base) continue;
       map.encoded = false;
@@ -173,45 +197,50 @@ void Program::run(std::size_t index, ShapeView shape, std::span<void* const> buf
 
   if (step.kind == Step::Kind::clear) {
     const std::int64_t buffer = *step.args[0].value.constant();
-    device_->clear(buffers[buffer], recipe_.buffers[buffer].bytes(shape), stream);
+    device_->clear(buffers[buffer], recipe_.buffers[buffer].bytes(call.shape), stream);
   } else if (step.kind == Step::Kind::host) {
     std::array<std::uint64_t, kMaxArgs> values{};
     const auto run_host = [&] {
-      hosts_[index]->run(create_values(step, shape, values), stream, call.addresses.data());
+      hosts_[index]->run(create_values(step, call.shape, values), stream, resolved.addresses.data());
     };
     device_->as_current(std::cref(run_host));  // a reference needs no allocation
   } else {
-    device_->launch(call.kernel, stream);
+    device_->launch(resolved.kernel, stream);
   }
 }
 
-void Program::launch(ShapeView shape, std::span<void* const> buffers, Stream stream) const {
+void Program::launch(const Call& call, Stream stream) const {
+  if (call.scalars.size() != recipe_.scalars.size()) throw Error("a launch lacks its recipe's scalars");
+  const ShapeView shape = call.shape;
   std::size_t hash = 0;
   for (const std::int64_t size : shape) hash = hash * 31 + static_cast<std::size_t>(size);
+  for (const std::int64_t stride : call.strides) hash = hash * 31 + static_cast<std::size_t>(stride);
   Memo& memo = memos_[hash % kMemos];
   const std::unique_lock lock(memo.mutex, std::try_to_lock);
   bool first = true;
   if (!lock) {
-    Call call;
+    StepCall resolved;
     for (std::size_t index = 0; index < recipe_.steps.size(); ++index) {
-      resolve(index, shape, first, call);
-      if (call.runs) run(index, shape, buffers, stream, call);
-      first &= !call.runs;
+      resolve(index, call, first, resolved);
+      if (resolved.runs) run(index, call, stream, resolved);
+      first &= !resolved.runs;
     }
     return;
   }
 
-  if (!memo.whole || !std::ranges::equal(memo.shape, shape)) {
+  if (!memo.whole || !std::ranges::equal(memo.shape, shape) ||
+      !std::ranges::equal(memo.strides, call.strides)) {
     memo.whole = false;
     memo.shape.assign(shape.begin(), shape.end());
+    memo.strides.assign(call.strides.begin(), call.strides.end());
     for (std::size_t index = 0; index < recipe_.steps.size(); ++index) {
-      resolve(index, shape, first, memo.calls[index]);
+      resolve(index, call, first, memo.calls[index]);
       first &= !memo.calls[index].runs;
     }
     memo.whole = true;
   }
   for (std::size_t index = 0; index < recipe_.steps.size(); ++index) {
-    if (memo.calls[index].runs) run(index, shape, buffers, stream, memo.calls[index]);
+    if (memo.calls[index].runs) run(index, call, stream, memo.calls[index]);
   }
 }
 

@@ -23,23 +23,28 @@ class Program {
   /// Creates what the host steps need for this shape, so that `launch` need not.
   void prepare(ShapeView shape) const;
 
-  /// Runs every step on `stream`. `buffers` has a pointer for each of the recipe's. It allocates nothing.
-  void launch(ShapeView shape, std::span<void* const> buffers, Stream stream) const;
+  /// Runs every step on `stream`. It allocates nothing.
+  void launch(const Call& call, Stream stream) const;
+
+  /// The same for a recipe with no scalar, on dense tensors.
+  void launch(ShapeView shape, std::span<void* const> buffers, Stream stream) const {
+    launch({shape, buffers, {}, {}}, stream);
+  }
 
   /// The most that any step takes, with its dynamic shared memory.
   Resources resources(ShapeView shape) const;
 
  private:
-  struct Call;
+  struct StepCall;
   struct Memo;
 
   /// `first` if no earlier step runs.
-  void resolve(std::size_t index, ShapeView shape, bool first, Call& call) const;
-  void run(std::size_t index, ShapeView shape, std::span<void* const> buffers, Stream stream,
-           Call& call) const;
+  void resolve(std::size_t index, const Call& call, bool first, StepCall& resolved) const;
+  void run(std::size_t index, const Call& call, Stream stream, StepCall& resolved) const;
 
   Device* device_;
   Recipe recipe_;
+  std::size_t stride_count_;
   std::unique_ptr<Module> module_;
   std::optional<Library> host_library_;
   std::vector<void*> functions_;                  // by step

@@ -37,6 +37,8 @@ void Engine::bind_weights(const Weights& weights, ShapeView shape, Pointers& poi
   }
   const WeightsData& given = *weights.data_;
   if (given.op != table_.op()) throw Error("the weights are for " + given.op + ", not " + table_.op());
+  if (given.traits != table_.traits())
+    throw Error("the weights are for the traits " + quote(given.traits) + ", not " + quote(table_.traits()));
   check_layout(given.layout);
   if (given.device != &device_)
     throw Error("the weights are on " + given.device->info().id + ", not " + local_.id);
@@ -51,8 +53,8 @@ void Engine::bind_weights(const Weights& weights, ShapeView shape, Pointers& poi
 }
 
 Weights Engine::make_weights(ShapeView shape, const Pointers& pointers, std::vector<Memory> owned) const {
-  auto data =
-      std::make_shared<WeightsData>(WeightsData{table_.op(), table_.layout(), &device_, Shape(shape.size())});
+  auto data = std::make_shared<WeightsData>(
+      WeightsData{table_.op(), table_.traits(), table_.layout(), &device_, Shape(shape.size())});
   data->owned = std::move(owned);
   data->names.reserve(signature_.tensors.size());  // the tensors point at them
   for (std::size_t i = 0; i < signature_.tensors.size(); ++i) {
@@ -88,7 +90,7 @@ Weights Engine::pack(ShapeView shape, std::span<const Tensor> plain,
     return std::ranges::any_of(tuned.rows,
                                [&](const ShortlistRow& row) { return row.variant->recipe().allows(probe); });
   };
-  if (std::ranges::none_of(data_.tuned(), takes_some_size)) choose(shape, false);
+  if (data_.section().fixed || std::ranges::none_of(data_.tuned(), takes_some_size)) choose(shape, false);
 
   // A layout may reorder an activation too. Whatever of that the caller leaves out is scratch.
   const std::vector<Buffer>& tensors = signature_.tensors;

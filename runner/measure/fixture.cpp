@@ -5,6 +5,12 @@
 #include "runner/process/wire.hpp"
 
 namespace tilebook {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PythonFunction, file, name, source)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScalarValues, timed, other, fallback)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tolerance, rtol, atol)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OutputTolerance, output, tolerance)
+
 namespace {
 
 using nlohmann::json;
@@ -14,6 +20,11 @@ constexpr int kVersion = 2;
 
 json binary(const std::string& bytes) { return json::binary({bytes.begin(), bytes.end()}); }
 std::string bytes_in(const json& value) { return {value.get_binary().begin(), value.get_binary().end()}; }
+
+template <class Value>
+void read_if_there(const json& object, const char* key, Value& value) {
+  if (object.contains(key)) object.at(key).get_to(value);
+}
 
 // Format 1 has these fields in a fixed order, in the form of a message between processes.
 Fixture parse_format_1(std::string_view bytes) {
@@ -48,7 +59,11 @@ ProgramImage image_from_json(const json& value) {
 
 std::string Fixture::format() const {
   json sets = json::array();
-  for (const Inputs& set : inputs) sets.push_back({{"name", set.name}, {"maker", image_to_json(set.maker)}});
+  for (const Inputs& set : inputs)
+    sets.push_back({{"name", set.name},
+                    {"maker", image_to_json(set.maker)},
+                    {"python", set.python},
+                    {"typical", set.typical}});
   std::string bytes;
   json::to_msgpack({{"version", kVersion},
                     {"tensors", tensors.format()},
@@ -58,7 +73,13 @@ std::string Fixture::format() const {
                     {"reference_on_cpu", reference_on_cpu},
                     {"support", image_to_json(support)},
                     {"support_version", support_version},
-                    {"files", files}},
+                    {"files", files},
+                    {"traits", traits},
+                    {"absent", absent},
+                    {"scalar_values", scalar_values},
+                    {"output_tolerances", output_tolerances},
+                    {"python_reference", python_reference},
+                    {"touched", touched}},
                    bytes);
   return bytes;
 }
@@ -75,8 +96,19 @@ Fixture Fixture::parse(std::string_view bytes) try {
                   image_from_json(top.at("support")),
                   top.at("support_version"),
                   top.at("files").get<std::vector<std::string>>()};
-  for (const json& set : top.at("inputs"))
-    fixture.inputs.push_back({set.at("name"), image_from_json(set.at("maker"))});
+  for (const json& set : top.at("inputs")) {
+    Inputs& read = fixture.inputs.emplace_back();
+    read.name = set.at("name");
+    read.maker = image_from_json(set.at("maker"));
+    read_if_there(set, "python", read.python);
+    read_if_there(set, "typical", read.typical);
+  }
+  read_if_there(top, "traits", fixture.traits);
+  read_if_there(top, "absent", fixture.absent);
+  read_if_there(top, "scalar_values", fixture.scalar_values);
+  read_if_there(top, "output_tolerances", fixture.output_tolerances);
+  read_if_there(top, "python_reference", fixture.python_reference);
+  read_if_there(top, "touched", fixture.touched);
   return fixture;
 } catch (const json::exception& error) {
   throw Error(std::string("the book's checks are damaged: ") + error.what());

@@ -14,9 +14,11 @@ struct Fixture {
   struct Inputs {
     std::string name;
     ProgramImage maker;
+    PythonFunction python;
+    bool typical = false;
   };
 
-  Recipe tensors;  // the op's dimensions, requirements and tensors
+  Recipe tensors;  // the op's dimensions, requirements, tensors and scalars
   std::vector<Fill> fills;
   std::vector<Inputs> inputs;
   ProgramImage reference;
@@ -24,6 +26,12 @@ struct Fixture {
   ProgramImage support;
   int support_version = 0;         // SupportKernel::kVersion when that kernel was built
   std::vector<std::string> files;  // for each tensor, the .npy file with its data, if it has one
+  std::string traits;
+  std::vector<std::string> absent;
+  std::vector<ScalarValues> scalar_values;
+  std::vector<OutputTolerance> output_tolerances;
+  PythonFunction python_reference;  // in place of `reference`
+  std::int64_t touched = 0;         // the bytes of one call, if the op states them
 
   /// The form that a book stores: MessagePack with named fields. `parse` also reads format 1's.
   std::string format() const;

@@ -18,14 +18,15 @@ class Sampler {
   /// `evictor` is a buffer of zeros, made on first use and kept from shape to shape.
   Sampler(TestVectors& vectors, Memory& evictor);
 
-  /// Allocates the copies of the inputs that all variants of this one's layout share.
-  void reserve(const Recipe& recipe, const Trial& trial);
+  /// Allocates the copies of a case's inputs that all variants of this one's layout share.
+  void reserve(const Recipe& recipe, const Trial& trial, const TestVectors::Case& inputs);
 
   /// A rough time, from one call.
   double probe(const Program& program, const Trial& trial);
 
   /// Samples of about `length_us`, for a variant whose call takes `call_us`. `program` must outlive them.
-  Sample make(const Program& program, const Trial& trial, double call_us, double length_us);
+  Sample make(const Program& program, const Trial& trial, const TestVectors::Case& inputs, double call_us,
+              double length_us);
 
  private:
   /// Copies of a layout's inputs, side by side.
@@ -37,8 +38,11 @@ class Sampler {
     std::size_t next = 0;
   };
 
-  Ring& ring_for(const Recipe& recipe, const std::string& layout);
-  Sample make(const Program& program, const Trial& trial, std::size_t calls, bool prepared);
+  Ring& ring_for(const Recipe& recipe, const std::string& layout, const TestVectors::Case& inputs);
+  void restore(const Recipe& recipe, const Ring& ring, const TestVectors::Case& inputs,
+               const std::vector<Region>& regions, std::size_t first, std::size_t count);
+  Sample make(const Program& program, const Trial& trial, const TestVectors::Case& inputs, std::size_t calls,
+              bool prepared);
   void evict();
 
   TestVectors& vectors_;
@@ -46,7 +50,7 @@ class Sampler {
   const Method& method_;
   bool gpu_;
   Memory& evictor_;
-  std::map<std::string, Ring> rings_;
+  std::map<std::pair<std::string, const TestVectors::Case*>, Ring> rings_;  // by layout and case
 };
 
 /// Takes `rounds` samples of each under Google Benchmark, in turn, each round starting one further on.

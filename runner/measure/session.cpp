@@ -42,6 +42,7 @@ void require_built(const Built& built, const std::string& what) {
 
 Session::Session(const Registry& registry, const Op& op, const std::string& device, Method method)
     : registry_(registry), op_(op), method_(std::move(method)) {
+  method_.inputs = op_.inputs_in_key(method_.inputs);
   std::vector<std::future<std::unique_ptr<Worker>>> starting;
   for (const std::string& id : device_ids(device))
     starting.push_back(std::async(std::launch::async, [id] { return std::make_unique<Worker>(id); }));
@@ -53,12 +54,21 @@ Session::Session(const Registry& registry, const Op& op, const std::string& devi
   }
 }
 
+Session::Session(const Session& other, const Registry& registry)
+    : registry_(registry),
+      op_(registry.op(other.op_.name)),
+      method_(other.method_),
+      tools_(other.tools_),
+      definition_(other.definition_) {}
+
 Workload Session::workload(ShapeView shape) {
   const std::int64_t defined = definition(shape);
   return {{.op = op_.name,
            .shape = format_shape(shape),
            .device = device().name,
            .cache = method_.cache,
+           .traits = op_.chosen_traits(),
+           .inputs = method_.inputs,
            .calls = method_.calls},
           join(op_.dims, ","),
           static_cast<std::int64_t>(op_.dynamic),
@@ -69,15 +79,21 @@ Workload Session::workload(ShapeView shape) {
           defined};
 }
 
-// What the op computes here: its dimensions, its tensors, and each reference that this device may use,
-// whatever the shape, the compiler and Tilebook's own headers.
+// What the op computes here: its dimensions, its tensors, its scalars, and each reference that this device
+// may use, whatever the shape, the traits, the compiler and Tilebook's own headers.
 std::int64_t Session::definition(ShapeView shape) {
   if (definition_ != 0) return definition_;
-  std::string text = to_wire(Recipe{.dims = op_.dims, .buffers = op_.tensors}, op_.dynamic);
+  if (op_.chosen_traits() != op_.default_traits()) {
+    const Registry defaults(registry_, op_, "");
+    return definition_ = Session(*this, defaults).definition(shape);
+  }
+  std::string text = to_wire(op_.interface(), op_.dynamic) + op_.default_traits() + op_.tensors_as_written +
+                     op_.reference.code();
   for (const Family* family : registry_.families(op_)) {
     if (family->role != Role::reference || !(family->runs_on(routine_target()) || family->runs_on(host_)))
       continue;
     Recipe steps{.dims = op_.dims, .steps = family->recipe.steps};
+    std::ranges::copy_if(op_.tensors, std::back_inserter(steps.buffers), &Buffer::strided);
     steps.dims.insert(steps.dims.end(), kLimitNames.begin(), kLimitNames.end());
     for (const Axis& axis : family->axes) steps.dims.push_back(axis.name + "=" + join(axis.texts, ","));
     if (!family->axes.empty()) steps.require = family->recipe.require;  // they choose its variant
@@ -95,9 +111,13 @@ std::int64_t Session::definition(ShapeView shape) {
 
 // Each input set, the buffers that a variant runs on, and the copies that timing rotates through.
 double Session::bytes_needed(ShapeView shape) const {
-  const double copies = static_cast<double>(std::max<std::size_t>(op_.inputs.size(), 2)) + 1 +
-                        (method_.cache == "flush" ? method_.calls : 2);
-  return copies * static_cast<double>(op_.bytes(shape));
+  const auto typical = std::ranges::count_if(op_.inputs.begin() + 1, op_.inputs.end(), &InputSet::typical);
+  const bool strided = std::ranges::any_of(op_.tensors, &Buffer::strided);
+  const std::size_t cases =
+      std::max<std::size_t>(op_.inputs.size() + (strided || !op_.scalars.empty() ? 1 : 0), 2 + typical);
+  const auto copies = static_cast<double>(cases + (strided ? 3 : 1) +
+                                          (1 + typical) * (method_.cache == "flush" ? method_.calls : 2));
+  return copies * static_cast<double>(op_.tensor_bytes(shape));
 }
 
 void Session::check(ShapeView shape) const {
@@ -120,38 +140,49 @@ std::optional<Variant> Session::reference(ShapeView shape) const {
 }
 
 Problem Session::problem(const Shape& shape, std::vector<std::string> given) {
-  Problem problem{{.tensors = {op_.dims, op_.require, op_.tensors},
-                   .fills = op_.fills,
-                   .support_version = SupportKernel::kVersion},
-                  shape,
-                  method_,
-                  std::move(given),
-                  op_.tolerance};
+  Problem problem{{}, shape, method_, std::move(given), op_.tolerance};
   Fixture& fixture = problem.fixture;
+  fixture.tensors = op_.interface();
+  fixture.tensors.require = op_.require;
+  fixture.fills = op_.fills;
+  fixture.support_version = SupportKernel::kVersion;
   fixture.files.resize(op_.tensors.size());
   for (const auto& [tensor, file] : op_.files) fixture.files[tensor] = file.path();
-  std::vector<BuildPlan> plans = {builder_.plan(SupportKernel::routine(), routine_target())};
-  std::vector<std::string> names = {"Tilebook's support kernel"};
-  if (problem.given.empty()) {
+  fixture.traits = op_.chosen_traits();
+  fixture.absent = op_.absent;
+  fixture.scalar_values = op_.scalar_values;
+  fixture.output_tolerances = op_.output_tolerances;
+  fixture.python_reference = op_.reference;
+  fixture.touched = op_.touched ? op_.bytes(shape) : 0;
+
+  std::vector<BuildPlan> plans;
+  std::vector<std::pair<std::string, ProgramImage*>> targets;
+  const auto add = [&](BuildPlan plan, const std::string& name, ProgramImage& image) {
+    plans.push_back(std::move(plan));
+    targets.emplace_back(name, &image);
+  };
+  add(builder_.plan(SupportKernel::routine(), routine_target()), "Tilebook's support kernel",
+      fixture.support);
+  if (problem.given.empty() && !op_.reference) {
     const auto right = reference(shape);
     if (!right)
       throw Error(fmt::format("{} has no family with role = \"reference\" that takes {} on {} or the CPU",
                               op_.name, format_shape(shape), device().id));
     fixture.reference_on_cpu = right->family->backend != routine_target().backend;
-    plans.push_back(builder_.plan(*right, target_of(*right->family), shape));
-    names.push_back("the reference " + right->name());
-    for (const InputSet& set : op_.inputs) {
-      plans.push_back(builder_.plan(set.maker, routine_target()));
-      names.push_back("the input set " + set.name);
-    }
+    add(builder_.plan(*right, target_of(*right->family), shape), "the reference " + right->name(),
+        fixture.reference);
+  }
+  fixture.inputs.resize(problem.given.empty() ? op_.inputs.size() : 0);
+  for (std::size_t i = 0; i < fixture.inputs.size(); ++i) {
+    const InputSet& set = op_.inputs[i];
+    fixture.inputs[i] = {set.name, {}, set.python, set.typical};
+    add(builder_.plan(set.maker, routine_target()), "the input set " + set.name, fixture.inputs[i].maker);
   }
   const std::vector<Built> built = build(plans);
   for (std::size_t i = 0; i < built.size(); ++i) {
-    require_built(built[i], names[i]);
-    if (i >= 2) fixture.inputs.push_back({op_.inputs[i - 2].name, built[i].image});
+    require_built(built[i], targets[i].first);
+    *targets[i].second = built[i].image;
   }
-  fixture.support = built[0].image;
-  if (built.size() > 1) fixture.reference = built[1].image;
   return problem;
 }
 
@@ -179,15 +210,18 @@ std::string Session::checks_hash(const std::string& layout, ShapeView shape) {
                         builder_.plan(SupportKernel::routine(), routine_target()).hash);
     if (op_.layouts.contains(layout))
       of_layout += builder_.plan(op_.layouts.at(layout).packer, routine_target()).hash;
-    for (const InputSet& set : op_.inputs) of_layout += builder_.plan(set.maker, routine_target()).hash;
+    for (const InputSet& set : op_.inputs)
+      of_layout += builder_.plan(set.maker, routine_target()).hash + to_wire(set.python.code(), set.typical);
+    of_layout = hash_of({of_layout, to_wire(op_.chosen_traits(), op_.scalar_values, op_.output_tolerances),
+                         op_.touched ? op_.touched->format(op_.dims) : ""});
   }
-  if (!std::ranges::equal(shape, hashed_shape_)) {
+  if (!hashed_shape_ || !std::ranges::equal(shape, *hashed_shape_)) {
     shape_hash_.clear();
     for (const auto& [tensor, file] : op_.files)
       shape_hash_ += hash_of({file.read(op_.tensors[tensor].extents(shape))});
     if (const auto right = reference(shape))
       shape_hash_ += builder_.plan(*right, target_of(*right->family), shape).hash;
-    hashed_shape_.assign(shape.begin(), shape.end());
+    hashed_shape_.emplace(shape.begin(), shape.end());
   }
   return of_layout + shape_hash_;
 }
@@ -233,8 +267,13 @@ const StoredProgram& Session::packer(const Layout& layout) {
 }
 
 Trial Session::trial(const Family& family, ProgramImage program) {
-  return {std::move(program), family.layout->name, packer(*family.layout).image, family.tolerance,
-          family.role != Role::floor};
+  const ProgramImage& packing = packer(*family.layout).image;
+  return {.program = std::move(program),
+          .layout = family.layout->name,
+          .packer = packing,
+          .tolerance = family.tolerance,
+          .verified = family.role != Role::floor,
+          .baseline = family.role == Role::baseline};
 }
 
 void Session::apply(const Outcome& outcome, Checks checks, Measurement& measurement) const {

@@ -17,6 +17,9 @@ class Session {
   /// `device` is as `--device` takes it: empty for the default, "all", or several joined by commas.
   Session(const Registry& registry, const Op& op, const std::string& device, Method method);
 
+  /// The same op as another registry has it, for other traits. It shares the workers and the compilers.
+  Session(const Session& other, const Registry& registry);
+
   const Registry& registry() const { return registry_; }
   const Op& op() const { return op_; }
   const Method& method() const { return method_; }
@@ -33,8 +36,10 @@ class Session {
 
   bool has_room(ShapeView shape) const { return bytes_needed(shape) <= static_cast<double>(device().memory); }
 
-  /// The reference that gives the right answer: the device's own, or else the CPU's.
+  /// The reference family that gives the right answer: the device's own, or else the CPU's.
   std::optional<Variant> reference(ShapeView shape) const;
+
+  bool has_reference(ShapeView shape) const { return op_.reference || reference(shape); }
 
   /// Builds what makes and checks inputs. With `given` tensors there is no reference.
   Problem problem(const Shape& shape, std::vector<std::string> given = {});
@@ -78,14 +83,19 @@ class Session {
   const Op& op_;
   Method method_;
   Target host_ = target_for_arch("cpu");
-  std::vector<std::unique_ptr<Worker>> workers_;
-  Builder builder_;
+  struct Tools {
+    std::vector<std::unique_ptr<Worker>> workers;
+    Builder builder;
+  };
+  std::shared_ptr<Tools> tools_ = std::make_shared<Tools>();
+  std::vector<std::unique_ptr<Worker>>& workers_ = tools_->workers;
+  Builder& builder_ = tools_->builder;
   std::map<std::string, StoredProgram> packers_;
   std::map<std::string, Built> failed_builds_;  // by their plan's hash
   std::map<std::string, std::string>
       layout_hashes_;       // of the packer, and of the checks that no shape changes
   std::string shape_hash_;  // of the other checks, for hashed_shape_
-  Shape hashed_shape_;
+  std::optional<Shape> hashed_shape_;
   std::int64_t definition_ = 0;
 };
 

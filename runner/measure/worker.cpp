@@ -42,8 +42,10 @@ std::vector<Outcome> Worker::attempt(Request kind, std::span<const Trial> trials
   } catch (const std::runtime_error& error) {
     child_.reset();
     if (used_) return attempt(kind, trials, pace);  // a variant of the last shape may have done damage
+    std::string cause = error.what();
+    if (dynamic_cast<const ChildDied*>(&error) != nullptr) std::ranges::replace(cause, '\n', ' ');
     throw NoReference("shape " + format_shape(shape_) +
-                      ": making the inputs and the reference's answer: " + error.what());
+                      ": making the inputs and the reference's answer: " + cause);
   }
 
   const bool fresh = !std::exchange(used_, true);

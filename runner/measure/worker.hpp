@@ -8,7 +8,8 @@
 
 namespace tilebook {
 
-/// A shape's inputs or its right answer could not be made, which says nothing of any variant.
+/// A shape's inputs or its right answer could not be made, which says nothing of any variant. Lines after
+/// its first are the traceback of a Python function.
 class NoReference : public Error {
  public:
   using Error::Error;

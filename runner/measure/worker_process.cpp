@@ -21,6 +21,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr double kScreenSampleUs = 400;
 constexpr double kFinalSampleUs = 1000;
+constexpr int kTypicalRounds = 7;
 constexpr double kSetupSeconds = 1800;
 
 bool is_out_of_memory(std::string message) {
@@ -45,7 +46,7 @@ class Service {
       const bool own_host = device_->info().target.backend == "cpu" ||
                             (!problem.fixture.reference_on_cpu && !device_->info().target.model);
       if (!own_host && !host_) host_ = open_device("cpu");
-      vectors_.emplace(*device_, own_host ? *device_ : *host_, std::move(problem));
+      vectors_.emplace(*device_, own_host ? *device_ : *host_, python_, std::move(problem));
       sampler_.emplace(*vectors_, evictor_);
       return {};
     }
@@ -68,7 +69,11 @@ class Service {
     vitals_->item = -1;  // what goes wrong here is no variant's fault
     for (const Trial& trial : trials) {
       vectors_->pack(trial.layout, trial.packer);
-      if (timed) sampler_->reserve(trial.program.recipe, trial);
+      if (timed) sampler_->reserve(trial.program.recipe, trial, timed_case());
+      for (const TestVectors::Case& inputs : vectors_->cases()) {
+        if (kind == Request::final && trial.thorough && inputs.final_only)
+          sampler_->reserve(trial.program.recipe, trial, inputs);
+      }
     }
     std::vector<Outcome> outcomes(trials.size());
     std::list<Program> programs;
@@ -79,7 +84,8 @@ class Service {
         proven_ = trials[i].proven;
         vitals_->memory_limit = 0;
         vitals_->allow(kSetupSeconds);
-        vectors_->working_set(trials[i].program.recipe, trials[i].layout);
+        for (const TestVectors::Case& inputs : vectors_->cases())
+          vectors_->working_set(trials[i].program.recipe, trials[i].layout, inputs);
         vitals_->memory_limit = resident_bytes(getpid()) + memory_allowance();
         // Loading runs a library's constructors, and cuBLASLt's take seconds.
         allow(trials[i].program.host_binary.empty() ? 0 : 60e6);
@@ -109,7 +115,7 @@ class Service {
     allow(0);
     const double call_us = sampler_->probe(program, trial);
     const std::vector<Sampler::Sample> sample = {
-        watched(0, trial, sampler_->make(program, trial, call_us, kScreenSampleUs), call_us)};
+        watched(0, trial, sampler_->make(program, trial, timed_case(), call_us, kScreenSampleUs), call_us)};
     while (const int count = screening_samples(outcome.samples, call_us, pace_now()))
       std::ranges::copy(take_samples(sample, count).front(), std::back_inserter(outcome.samples));
   }
@@ -127,14 +133,44 @@ class Service {
       const double call_us = trial.expected_us > 0 ? trial.expected_us : sampler_->probe(program, trial);
       if (trial.verified) fastest_us = std::min(fastest_us, call_us);
       calls_us.push_back(call_us);
-      samples.push_back(
-          watched(samples.size(), trial, sampler_->make(program, trial, call_us, kFinalSampleUs), call_us));
+      samples.push_back(watched(samples.size(), trial,
+                                sampler_->make(program, trial, timed_case(), call_us, kFinalSampleUs),
+                                call_us));
     }
     const FinalRounds rounds = final_rounds(calls_us, fastest_us, pace_now());
     if (rounds.warm_up) take_samples(samples, 1);
     std::vector<std::vector<float>> times = take_samples(samples, rounds.timed);
     for (std::size_t i = 0; i < outcomes.size(); ++i) outcomes[i].samples = std::move(times[i]);
+    for (const TestVectors::Case& inputs : vectors_->cases()) {
+      if (inputs.final_only) time_candidates_on(inputs, programs, trials, rounds, outcomes);
+    }
   }
+
+  void time_candidates_on(const TestVectors::Case& inputs, const std::list<Program>& programs,
+                          const std::vector<Trial>& trials, FinalRounds rounds,
+                          std::vector<Outcome>& outcomes) {
+    std::vector<Sampler::Sample> samples;
+    std::vector<std::size_t> items;
+    auto program = programs.begin();
+    for (std::size_t item = 0; item < trials.size(); ++item, ++program) {
+      if (!trials[item].thorough) continue;
+      vitals_->item = static_cast<std::int64_t>(item);
+      allow(0);
+      const double call_us = summarize(outcomes[item].samples).median;
+      samples.push_back(watched(item, trials[item],
+                                sampler_->make(*program, trials[item], inputs, call_us, kFinalSampleUs),
+                                call_us));
+      items.push_back(item);
+    }
+    if (items.empty()) return;
+    if (rounds.warm_up) take_samples(samples, 1);
+    const std::vector<std::vector<float>> times =
+        take_samples(samples, std::min(rounds.timed, kTypicalRounds));
+    for (std::size_t i = 0; i < items.size(); ++i)
+      outcomes[items[i]].typical.push_back({inputs.name, summarize(times[i]).median});
+  }
+
+  const TestVectors::Case& timed_case() const { return vectors_->cases().front(); }
 
   Sampler::Sample watched(std::size_t item, const Trial& trial, const Sampler::Sample& sample,
                           double call_us) {
@@ -177,7 +213,9 @@ class Service {
     const auto time = std::chrono::steady_clock::now();
     if (!now && time - asked_ < std::chrono::seconds(1)) return {};
     asked_ = time;
-    return device_->health();
+    DeviceHealth found = device_->health();
+    if (python_.is_on_gpu() && found.other_processes > 0) --found.other_processes;  // it is idle
+    return found;
   }
 
   Vitals* vitals_ = nullptr;
@@ -186,6 +224,7 @@ class Service {
   bool proven_ = false;  // the trial that is running
   std::unique_ptr<Device> device_, host_;
   Memory evictor_;
+  PythonProcess python_;
   std::optional<TestVectors> vectors_;
   std::optional<Sampler> sampler_;
   std::chrono::steady_clock::time_point asked_;

@@ -39,7 +39,7 @@ class WireWriter {
     if constexpr (std::is_arithmetic_v<Value> || std::is_enum_v<Value>) {
       bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
     } else if constexpr (std::is_same_v<Value, Recipe>) {
-      put(value.dims.empty() ? std::string() : value.format());
+      put(value.dims.empty() && value.buffers.empty() ? std::string() : value.format());
     } else if constexpr (std::is_same_v<Value, std::string>) {
       put(std::uint64_t{value.size()});
       bytes += value;

@@ -28,9 +28,13 @@ std::optional<Answer> answer_from(const Book& book, const std::string& op, const
   for (const std::string& layout : book.layouts(op, usual.device(), options.cache)) {
     if (layout == usual.layout()) continue;
     options.layout = layout;
-    const Table table = book.table(op, device.name, options);
-    if (const auto choice = table.best(shape); choice && (!rival || rank(*choice) < rank(rival->choice)))
-      rival = {table, *choice};
+    try {
+      const Table table = book.table(op, device.name, options);
+      if (const auto choice = table.best(shape); choice && (!rival || rank(*choice) < rank(rival->choice)))
+        rival = {table, *choice};
+    } catch (const NotInBook&) {
+      continue;  // the book has that layout only for other traits or inputs
+    }
   }
   if (!answer || (rival && rival->choice.exact() && !answer->choice.exact())) return rival;
   if (rival && rival->choice.exact() && rival->choice.time_us() < answer->choice.time_us()) {
@@ -67,33 +71,41 @@ std::optional<Answer> look_up(const Arguments& arguments, const Book& book, cons
 void check_usage(const Arguments& arguments, const Shape& shape, const std::vector<std::string>& dims,
                  bool in_book) {
   const std::string op = arguments.required("op");
+  if (!dims.empty()) arguments.required("shape");
   if (!dims.empty() && dims.size() != shape.size()) {
     throw Error(fmt::format("{} cannot take the shape {}: its shapes are {}", op, format_shape(shape),
                             join(dims, "x")));
   }
   std::error_code ignored;
   if (!std::filesystem::exists(data_folder() / "kernels", ignored)) return;
+  // The book may know an op whose manifest is not at hand, and its traits cannot be checked then.
+  if (in_book && arguments.has("trait") && !arguments.has("kernels")) return;
   const auto registry = load_registry(arguments);
-  if (!in_book || registry->ops().contains(op)) registry->op(op).check(shape);
+  if (in_book && !registry->ops().contains(op)) return;
+  read_shape(arguments, registry->op(op));
+  registry->op(op).inputs_in_key(arguments.text("inputs"));
 }
 
 void print(const Answer& answer, const Shape& shape, bool json) {
   const auto& [table, choice] = answer;
   if (json) {
-    fmt::print("{}", format_json({{"op", table.op()},
-                                  {"shape", format_shape(shape)},
-                                  {"device", table.device()},
-                                  {"layout", table.layout()},
-                                  {"cache", table.cache()},
-                                  {"family", choice.family()},
-                                  {"params", params_json(choice.params())},
-                                  {"status", "ok"},
-                                  {"time_us", choice.time_us()},
-                                  {"exact", choice.exact()},
-                                  {"provisional", choice.provisional()},
-                                  {"reproducible", choice.reproducible()},
-                                  {"stale", choice.stale()},
-                                  {"origin", choice.origin()}}));
+    Json object = {{"op", table.op()},
+                   {"shape", format_shape(shape)},
+                   {"device", table.device()},
+                   {"layout", table.layout()},
+                   {"cache", table.cache()},
+                   {"family", choice.family()},
+                   {"params", params_json(choice.params())},
+                   {"status", "ok"},
+                   {"time_us", choice.time_us()},
+                   {"exact", choice.exact()},
+                   {"provisional", choice.provisional()},
+                   {"reproducible", choice.reproducible()},
+                   {"stale", choice.stale()},
+                   {"origin", choice.origin()}};
+    if (!table.traits().empty()) object["traits"] = params_json(table.traits());
+    if (!table.inputs().empty()) object["inputs"] = table.inputs();
+    fmt::print("{}", format_json(object));
     return;
   }
   fmt::print("{}{}{}\n", choice.family(), choice.params().empty() ? "" : ":", choice.params());
@@ -102,12 +114,14 @@ void print(const Answer& answer, const Shape& shape, bool json) {
              choice.provisional() ? " (provisional: the next sweep runs a final)" : "",
              choice.stale() ? " (stale: the time is that of an earlier build)" : "");
   fmt::print("  device  {}\n  layout  {}\n", table.device(), table.layout());
+  if (!table.traits().empty()) fmt::print("  traits  {}\n", table.traits());
+  if (!table.inputs().empty()) fmt::print("  inputs  {}\n", table.inputs());
   if (choice.origin() != "local") fmt::print("  origin  {}: not measured on this machine\n", choice.origin());
 }
 
 int run(const Arguments& arguments) {
   const std::string op = arguments.required("op");
-  const Shape shape = parse_shape(arguments.required("shape"));
+  const Shape shape = parse_shape(arguments.text("shape", "-"));
   const std::filesystem::path shipped = data_folder() / "shipped.db";
   std::error_code ignored;
   const bool use_shipped = !arguments.has("db") && std::filesystem::exists(shipped, ignored);

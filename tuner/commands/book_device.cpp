@@ -13,6 +13,8 @@ std::vector<Option> lookup_options() {
   return {{"device", "DEVICE",
            "cpu, cuda:0 and so on, or a name in the book (default: the first GPU, else the CPU, else the "
            "book's only one)"},
+          common_options({"trait"}).front(),
+          {"inputs", "NAME", "the winners that were timed on this input set (default: the op's first)"},
           {"exact", "", "answer only for shapes that were tuned"},
           {"calls", "N", "with --cache flush: the winners for N calls after each flush"},
           {"reproducible", "", "only variants whose launches agree bit for bit"},
@@ -51,7 +53,9 @@ TableOptions table_options(const Arguments& arguments, const BookDevice& device)
           arguments.has("exact"),
           arguments.has("same-arch") ? device.arch : "",
           false,
-          arguments.has("calls") ? read_method(arguments).calls : 0};
+          arguments.has("calls") ? read_method(arguments).calls : 0,
+          read_traits(arguments),
+          arguments.text("inputs")};
 }
 
 }  // namespace tilebook

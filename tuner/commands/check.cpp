@@ -48,12 +48,12 @@ int run(const Arguments& arguments) {
   return failed == 0 ? kDone : kFailed;
 }
 
-const Registration kCommand({"check", "verify variants against the reference, without timing them",
-                             "--op OP --shape SHAPE [OPTIONS]",
-                             "--op mxfp4_gemm --shape 17x256x512 --sample 10",
-                             common_options({"op", "shape", "device", "family", "where", "layout", "variant",
-                                             "sample", "seed", "timeout", "kernels", "json"}),
-                             run});
+const Registration kCommand(
+    {"check", "verify variants against the reference, without timing them", "--op OP --shape SHAPE [OPTIONS]",
+     "--op mxfp4_gemm --shape 17x256x512 --sample 10",
+     common_options({"op", "shape", "trait", "inputs", "device", "family", "where", "layout", "variant",
+                     "sample", "seed", "timeout", "kernels", "json"}),
+     run});
 
 }  // namespace
 }  // namespace tilebook

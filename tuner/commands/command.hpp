@@ -58,19 +58,24 @@ struct Registration {
 
 int run_tuner(const std::vector<std::string>& words);
 
-/// Options with one meaning everywhere: db, op, shape, device, kernels, family, where, layout, cache,
-/// variant, sample, seed, timeout, json. `more` follow them.
+/// Options with one meaning everywhere: db, op, shape, trait, inputs, device, kernels, family, where, layout,
+/// cache, variant, sample, seed, timeout, json. `more` follow them.
 std::vector<Option> common_options(const std::vector<std::string>& names,
                                    const std::vector<Option>& more = {});
 
 std::string book_path(const Arguments& arguments);
 std::string cache_mode(const Arguments& arguments);
+
+/// Every `--trait`, joined by commas.
+std::string read_traits(const Arguments& arguments);
+
+/// With `--trait`, it has only the families of `--op`, read for those traits.
 std::unique_ptr<Registry> load_registry(const Arguments& arguments);
 Filter read_filter(const Arguments& arguments);
 Method read_method(const Arguments& arguments);
 std::string read_strategy(const Arguments& arguments);
 
-/// `--shape`, which the op must allow.
+/// `--shape`, which the op must allow. An op with no dimension needs none.
 Shape read_shape(const Arguments& arguments, const Op& op);
 
 /// The limits of `--arch` if it is given, or else of `--device`.

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "db/format/sqlite.hpp"
+#include "runner/measure/worker.hpp"
 #include "runner/process/system.hpp"
 #include "tuner/commands/command_table.hpp"
 #include "variants/core/text.hpp"
@@ -125,7 +126,7 @@ int run_tuner(const std::vector<std::string>& words) {
   } catch (const std::exception& error) {
     if (interrupt_signal() != 0) return interrupted();
     std::string message = error.what();
-    std::ranges::replace(message, '\n', ' ');
+    if (dynamic_cast<const NoReference*>(&error) == nullptr) std::ranges::replace(message, '\n', ' ');
     std::fprintf(stderr, "tuner: %s\n", message.c_str());
     return kBadUsage;
   }

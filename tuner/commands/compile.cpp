@@ -98,10 +98,11 @@ const Registration kCommand(
     {"compile", "compile variants for an architecture, with no GPU",
      "--op OP --shape SHAPE --arch ARCH [OPTIONS]",
      "--op mxfp4_gemm --shape 16x2112x7168 --arch sm_90a --sample 8 --out cubins",
-     common_options(
-         {"op", "shape", "family", "where", "layout", "variant", "sample", "seed", "kernels", "json"},
-         {{"arch", "ARCH", "sm_80, sm_90a, sm_100a, gfx950, cpu ... (default: the first GPU's, else cpu)"},
-          {"out", "DIR", "write the binaries here"}}),
+     common_options({"op", "shape", "trait", "family", "where", "layout", "variant", "sample", "seed",
+                     "kernels", "json"},
+                    {{"arch", "ARCH",
+                      "sm_80, sm_90a, sm_100a, gfx950, cpu ... (default: the first GPU's, else cpu)"},
+                     {"out", "DIR", "write the binaries here"}}),
      run});
 
 }  // namespace

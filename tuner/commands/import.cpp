@@ -22,7 +22,8 @@ void print_notes(const Recording& recording) {
 
 std::string export_t4(const Arguments& arguments) {
   Store book(book_path(arguments), Store::Mode::read);
-  const std::vector<Recorded> results = export_results(book, read_place(arguments));
+  const std::vector<Recorded> results =
+      export_results(book, read_place(arguments), read_traits(arguments), arguments.text("inputs"));
   if (results.empty()) throw Error(book_path(arguments) + " has no such result to export");
   return format_t4(results);
 }

@@ -10,6 +10,8 @@
 #include "tuner/commands/command_table.hpp"
 #include "tuner/text/table.hpp"
 #include "variants/core/text.hpp"
+#include "variants/core/traits.hpp"
+#include "variants/manifest/manifest.hpp"
 #include "variants/source/files.hpp"
 
 namespace tilebook {
@@ -88,10 +90,14 @@ MissesFile read_misses(const std::string& path, const Arguments& arguments, cons
     const std::string place = fmt::format("{}:{}", path, index + 1);
     try {
       const std::optional<Miss> miss = read_row(lines[table->header_line() - 1], lines[index], place);
-      if (!miss || miss->op != arguments.text("op", miss->op)) continue;
-      if (!registry.op(miss->op).layouts.contains(arguments.text("layout", miss->layout)))
+      const OpName name = OpName::parse(miss ? miss->op : "");
+      if (!miss || name.op != arguments.text("op", name.op)) continue;
+      const Op& op = registry.op(name.op);
+      if (!op.layouts.contains(arguments.text("layout", miss->layout)))
         throw Error(
-            fmt::format("{} has no layout {}", miss->op, quote(arguments.text("layout", miss->layout))));
+            fmt::format("{} has no layout {}", op.name, quote(arguments.text("layout", miss->layout))));
+      if (!name.traits.empty()) read_op(op.manifest, name.traits);
+      op.inputs_in_key(arguments.text("inputs", name.inputs));
       cache_mode(Arguments(Given{{"cache", {arguments.text("cache", miss->cache)}}}));
       read.misses.push_back(*miss);
     } catch (const Error& error) {
@@ -119,7 +125,8 @@ void keep_own_device(const Arguments& arguments, std::vector<Miss>& misses) {
 
 // A program may ask for a shape that the op does not allow, or that there is no room to measure.
 std::vector<std::string> possible_shapes(const std::vector<Shape>& shapes, const Arguments& part,
-                                         const Registry& registry) {
+                                         const Registry& all) {
+  const Registry registry(all, all.op(part.text("op")), read_traits(part));
   const Session session(registry, registry.op(part.text("op")), part.text("device"), read_method(part));
   std::vector<std::string> possible;
   for (const Shape& shape : shapes) {
@@ -158,7 +165,7 @@ int sweep_shapes(Given part, std::span<const std::string> shapes, double seconds
 }  // namespace
 
 int sweep_missed(const Arguments& arguments) {
-  for (const char* other : {"shape", "shapes", "suite", "recheck"}) {
+  for (const char* other : {"shape", "shapes", "suite", "trait", "recheck"}) {
     if (arguments.has(other))
       throw Error(fmt::format("--missed gives the shapes, so --{} does not go with it", other));
   }
@@ -186,7 +193,11 @@ int sweep_missed(const Arguments& arguments) {
       if (alike) shapes.push_back(miss.shape);
       return alike;
     });
-    part["op"] = {first.op};
+    const OpName name = OpName::parse(first.op);
+    part["op"] = {name.op};
+    part["inputs"] = {arguments.text("inputs", name.inputs)};
+    part.erase("trait");
+    if (!name.traits.empty()) part["trait"] = {name.traits};
     part["layout"] = {arguments.text("layout", first.layout)};
     part["cache"] = {arguments.text("cache", first.cache)};
     const std::vector<std::string> possible = possible_shapes(shapes, Arguments(part), *registry);

@@ -9,6 +9,7 @@
 #include "runner/measure/worker.hpp"
 #include "tuner/commands/command.hpp"
 #include "variants/core/text.hpp"
+#include "variants/core/traits.hpp"
 
 namespace tilebook {
 
@@ -50,6 +51,9 @@ std::vector<Option> common_options(const std::vector<std::string>& names, const 
       {"db", "FILE", "the book (default: tilebook.db)"},
       {"op", "OP", "what to compute"},
       {"shape", "SHAPE", "the op's dimensions joined by x, such as 16x2112x7168"},
+      {"trait", "NAME=VALUE...",
+       "values of the op's traits, such as T=f16 causal=true (default: the first of each)"},
+      {"inputs", "NAME", "the input set that is timed (default: the op's first)"},
       {"device", "DEVICE", "one that `tuner devices` lists (default: the first GPU, else the CPU)"},
       {"kernels", "DIR...", "more ops and families, found in any folder below DIR"},
       {"family", "FAMILY...", "only these families"},
@@ -80,10 +84,17 @@ std::string cache_mode(const Arguments& arguments) {
   return mode;
 }
 
+std::string read_traits(const Arguments& arguments) {
+  return format_traits(parse_traits(join(arguments.all("trait"), ",")));
+}
+
 std::unique_ptr<Registry> load_registry(const Arguments& arguments) {
   std::vector<std::filesystem::path> folders = {builtin_kernels()};
   for (const std::string& folder : arguments.all("kernels")) folders.emplace_back(folder);
-  return std::make_unique<Registry>(folders);
+  auto registry = std::make_unique<Registry>(folders);
+  if (!arguments.has("trait")) return registry;
+  return std::make_unique<Registry>(*registry, registry->op(arguments.required("op")),
+                                    read_traits(arguments));
 }
 
 Filter read_filter(const Arguments& arguments) {
@@ -104,7 +115,7 @@ Method read_method(const Arguments& arguments) {
   constexpr double kModelSeconds = 600;
   const double timeout = arguments.text("device").starts_with("model") ? kModelSeconds : Method().timeout;
   return {cache_mode(arguments), static_cast<int>(calls), arguments.positive("timeout", timeout),
-          static_cast<std::uint64_t>(arguments.integer("seed", 0, 0))};
+          static_cast<std::uint64_t>(arguments.integer("seed", 0, 0)), arguments.text("inputs")};
 }
 
 std::string read_strategy(const Arguments& arguments) {
@@ -117,7 +128,7 @@ std::string read_strategy(const Arguments& arguments) {
 }
 
 Shape read_shape(const Arguments& arguments, const Op& op) {
-  Shape shape = parse_shape(arguments.required("shape"));
+  Shape shape = parse_shape(op.dims.empty() ? arguments.text("shape", "-") : arguments.required("shape"));
   op.check(shape);
   return shape;
 }

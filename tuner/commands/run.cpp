@@ -1,8 +1,11 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "db/store/store.hpp"
 #include "runner/measure/session.hpp"
 #include "tuner/commands/command.hpp"
+#include "variants/core/text.hpp"
 #include "variants/source/files.hpp"
 
 namespace tilebook {
@@ -31,6 +34,19 @@ std::vector<std::string> read_inputs(const Op& op, const Shape& shape, const fs:
     }
   }
   return tensors;
+}
+
+std::vector<ScalarValues> read_scalars(const Arguments& arguments, const Op& op) {
+  std::vector<ScalarValues> values = op.scalar_values;
+  for (const std::string& setting : arguments.all("scalar")) {
+    const std::size_t equals = setting.find('=');
+    const auto scalar = std::ranges::find(op.scalars, setting.substr(0, equals), &Recipe::Scalar::name);
+    if (equals == std::string::npos || scalar == op.scalars.end())
+      throw Error(
+          fmt::format("--scalar takes NAME=VALUE for a scalar of {}, not {}", op.name, quote(setting)));
+    values[scalar - op.scalars.begin()].timed = parse_scalar(scalar->dtype, setting.substr(equals + 1));
+  }
+  return values;
 }
 
 // A tensor that is both read and written has one file name, and a link may make two names one file.
@@ -107,7 +123,9 @@ int run(const Arguments& arguments) {
   }
 
   Worker& worker = *session.workers().front();
-  worker.prepare(session.problem(shape, std::move(inputs)));
+  Problem problem = session.problem(shape, std::move(inputs));
+  problem.fixture.scalar_values = read_scalars(arguments, op);
+  worker.prepare(problem);
   const Outcome outcome = worker.verify(chosen->trial);
   if (outcome.status != Status::ok) {
     fmt::print(stderr, "tuner: {}: {}: {}\n", chosen->name, status_name(outcome.status), outcome.message);
@@ -127,10 +145,12 @@ const Registration kCommand(
     {"run", "run the winner, or a given variant, on tensors from files",
      "--op OP --shape SHAPE --in DIR --out DIR [OPTIONS]",
      "--op mxfp4_gemm --shape 16x2112x7168 --in inputs --out outputs",
-     common_options({"op", "shape", "variant", "db", "device", "layout", "cache", "seed", "timeout",
-                     "kernels"},
+     common_options({"op", "shape", "trait", "inputs", "variant", "db", "device", "layout", "cache", "seed",
+                     "timeout", "kernels"},
                     {{"in", "DIR", "has NAME.bin for each input: its raw bytes in the plain layout"},
-                     {"out", "DIR", "gets NAME.bin for each output"}}),
+                     {"out", "DIR", "gets NAME.bin for each output"},
+                     {"scalar", "NAME=VALUE...",
+                      "values of the op's scalars (default: those that a sweep times)"}}),
      run});
 
 }  // namespace

@@ -14,6 +14,7 @@
 #include "tuner/sweep/recheck.hpp"
 #include "tuner/sweep/summary.hpp"
 #include "variants/core/text.hpp"
+#include "variants/core/traits.hpp"
 
 namespace tilebook {
 namespace {
@@ -25,6 +26,7 @@ std::vector<Shape> read_shapes(const Arguments& arguments, const Op& op) {
     op.check(shape);
     if (seen.insert(shape).second) shapes.push_back(shape);
   };
+  if (op.dims.empty()) return {read_shape(arguments, op)};
   for (const std::string& text : arguments.all("shape")) std::ranges::for_each(expand_shapes(text), add);
   for (const std::string& file : arguments.all("shapes"))
     std::ranges::for_each(shapes_in_file(file, arguments, &op), add);
@@ -90,8 +92,17 @@ int run_recheck(const Arguments& arguments) {
       shapes.insert(format_shape(shape));
   }
   const Method method = read_method(arguments);
-  std::vector<Workload> workloads =
-      Store(book_path(arguments), Store::Mode::read).workloads(Store::Having::winner);
+  const TraitValues traits = parse_traits(read_traits(arguments));
+  std::vector<Workload> workloads;
+  {
+    Store book(book_path(arguments), Store::Mode::read);
+    workloads = book.workloads(Store::Having::winner);
+    std::erase_if(workloads, [&](const Workload& workload) {
+      const Key key = book.with_defaults(workload);
+      return !std::ranges::includes(parse_traits(key.traits), traits) ||
+             key.inputs != arguments.text("inputs", key.inputs);
+    });
+  }
   Worker worker(arguments.text("device") == "all" ? "" : arguments.text("device"));
   std::erase_if(workloads, [&](const Workload& workload) {
     return workload.op != arguments.text("op", workload.op) || workload.device != worker.info().name ||
@@ -146,7 +157,8 @@ const Registration kCommand(
      "--op OP (--shape SHAPE... | --shapes FILE | --suite NAME | --missed FILE) [OPTIONS]",
      "--op mxfp4_gemm --suite leaderboard",
      common_options(
-         {"op", "db", "family", "where", "layout", "cache", "seed", "timeout", "kernels", "json", "m", "tp"},
+         {"op", "trait", "inputs", "db", "family", "where", "layout", "cache", "seed", "timeout", "kernels",
+          "json", "m", "tp"},
          {{"shape", "SHAPE...",
            "the op's dimensions joined by x, such as 16x2112x7168 or 1,2,4..64x7168x2048"},
           {"shapes", "FILE...", "a list, table, log or model's config that `tuner shapes` reads"},

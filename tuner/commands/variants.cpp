@@ -38,8 +38,8 @@ int run(const Arguments& arguments) {
 const Registration kCommand(
     {"variants", "list the candidates for a shape, one a line", "--op OP --shape SHAPE [OPTIONS]",
      "--op mxfp4_gemm --shape 16x2112x7168 --arch sm_90a --where 'SPLIT_K == 4'",
-     common_options({"op", "shape", "device", "family", "where", "layout", "sample", "seed", "kernels",
-                     "json"},
+     common_options({"op", "shape", "trait", "device", "family", "where", "layout", "sample", "seed",
+                     "kernels", "json"},
                     {{"arch", "ARCH", "in place of a device: sm_90a, gfx950, cpu ..."},
                      {"count", "", "print only their number"}}),
      run});

@@ -5,6 +5,7 @@
 #include "db/store/store.hpp"
 #include "tuner/commands/command.hpp"
 #include "variants/core/text.hpp"
+#include "variants/core/traits.hpp"
 
 namespace tilebook {
 namespace {
@@ -54,7 +55,8 @@ int run(const Arguments& arguments) {
     book.append(workload, results);
     const std::vector<Finalist> left = book.shortlists(workload);
     const auto winner = std::ranges::find_if(left, &Finalist::winner);
-    fmt::print("{} {} on {}, {}: {}\n", workload.op, workload.shape, workload.device, workload.method(),
+    fmt::print("{} {} on {}, {}: {}\n", OpName{workload.op, workload.traits, workload.inputs}.text(),
+               workload.shape, workload.device, workload.method(),
                winner == left.end() ? "no winner is left" : "the winner is " + winner->measurement.name());
   }
   return kDone;

@@ -108,7 +108,8 @@ std::int64_t import_recording(Recording& recording, Store& book) {
   return book.measurement_count() - before;
 }
 
-std::vector<Recorded> export_results(Store& book, const Recorded& filter) {
+std::vector<Recorded> export_results(Store& book, const Recorded& filter, const std::string& traits,
+                                     const std::string& inputs) {
   std::vector<Workload> workloads = book.workloads(Store::Having::anything);
   std::ranges::sort(workloads, std::less<Key>());
   const auto matches = [&](const Recorded& result) {
@@ -121,7 +122,10 @@ std::vector<Recorded> export_results(Store& book, const Recorded& filter) {
   for (const Workload& workload : workloads) {
     const Recorded place{
         .op = workload.op, .shape = workload.shape, .device = workload.device, .cache = workload.cache};
-    if (!matches(place)) continue;
+    Key wanted = workload;
+    wanted.traits = traits;
+    wanted.inputs = inputs;
+    if (!matches(place) || book.with_defaults(workload) != book.with_defaults(wanted)) continue;
     for (const Measurement& measurement : book.latest(workload)) {
       Recorded result = place;
       result.layout = measurement.layout;

@@ -26,6 +26,8 @@ void name_like_book(Recording& recording, Store& book);
 std::int64_t import_recording(Recording& recording, Store& book);
 
 /// The newest result of each candidate, for the workloads and layouts that match the fields set in `filter`.
-std::vector<Recorded> export_results(Store& book, const Recorded& filter);
+/// A recording has no place for traits or input sets, so it gets those of one: these, or else the defaults.
+std::vector<Recorded> export_results(Store& book, const Recorded& filter, const std::string& traits = "",
+                                     const std::string& inputs = "");
 
 }  // namespace tilebook

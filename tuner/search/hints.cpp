@@ -9,7 +9,8 @@ namespace {
 
 // Distances count doublings of a dimension.
 constexpr double kOtherDevice = 1.5;
-constexpr double kOtherCache = 0.5;
+constexpr double kOtherCache = 0.5;  // or other inputs
+constexpr double kOtherTraits = 1;
 constexpr double kNextBest = 0.75;  // a near shape's runners-up come before a far one's winner
 
 constexpr std::size_t kNeighbours = 4;
@@ -25,7 +26,8 @@ std::multimap<double, Workload> neighbours(Store& book, const Workload& workload
     const Shape there = other.op == workload.op ? parse_shape(other.shape) : Shape();
     if (there.size() != here.size()) continue;
     double distance = (other.device == workload.device ? 0 : kOtherDevice) +
-                      (other.cache == workload.cache ? 0 : kOtherCache);
+                      (other.cache == workload.cache && other.inputs == workload.inputs ? 0 : kOtherCache) +
+                      (other.traits == workload.traits ? 0 : kOtherTraits);
     for (std::size_t i = 0; i < here.size(); ++i)
       distance += std::abs(std::log2(static_cast<double>(here[i]) / static_cast<double>(there[i])));
     if (other.backend == workload.backend || other.backend.empty() || workload.backend.empty())

@@ -10,6 +10,7 @@
 #include "runner/compile/toolkit.hpp"
 #include "variants/core/hash.hpp"
 #include "variants/core/text.hpp"
+#include "variants/core/traits.hpp"
 #include "variants/source/files.hpp"
 
 namespace tilebook {
@@ -24,15 +25,20 @@ double number(std::string_view text) {
 }
 
 // `op shape variant time_us low_us high_us reproducible any_size varied code_hash`, after the lines that all
-// rows share.
+// rows share. The op may be `op@inputs`, and the times on other typical inputs may follow, as `inputs=time`.
 ShippedEntry read_row(const std::vector<std::string_view>& fields,
                       std::map<std::string, std::string>& header) {
   const double time_us = number(fields[3]);
   const Timing timing{{static_cast<float>(time_us)}, time_us, number(fields[4]), number(fields[5])};
   const auto created = static_cast<std::int64_t>(number(header["measured"]) * 1e6);
-  return {.workload = {{.op = std::string(fields[0]),
+  const OpName name = OpName::parse(fields[0]);
+  std::map<std::string, double> typical_us;
+  for (const auto& [inputs, time] : parse_traits(fields.size() > 10 ? fields[10] : ""))
+    typical_us[inputs] = number(time);
+  return {.workload = {{.op = name.op,
                         .shape = std::string(fields[1]),
-                        .device = header["device"]},
+                        .device = header["device"],
+                        .inputs = name.inputs},
                        "",
                        0,
                        "",
@@ -45,7 +51,8 @@ ShippedEntry read_row(const std::vector<std::string_view>& fields,
                           .origin = "shipped"},
           .any_size = fields[7] == "1",
           .varied = std::string(fields[8]),
-          .code_hash = std::string(fields[9])};
+          .code_hash = std::string(fields[9]),
+          .typical_us = typical_us};
 }
 
 // Empty if there is no compiler for the target here.
@@ -88,12 +95,13 @@ void ship_shape(std::span<const ShippedEntry> entries, const Registry& registry,
       Finalist finalist{entry.measurement,
                         variant.family->tolerance,
                         {.any_size = entry.any_size, .large = variant.family->large}};
+      finalist.typical_us = entry.typical_us;
       for (std::size_t dim = 0; dim < op.dims.size(); ++dim)
         finalist.coverage.varied |= std::ranges::count(split(entry.varied, ','), op.dims[dim]) << dim;
       finalist.measurement.stale = code_hash(builder, variant, target, shape) != entry.code_hash;
-      finalist.measurement.id =
-          hash_of({key.op, key.shape, key.device, variant.name(), std::to_string(entry.measurement.created)})
-              .substr(0, 16);
+      finalist.measurement.id = hash_of({key.op + key.inputs, key.shape, key.device, variant.name(),
+                                         std::to_string(entry.measurement.created)})
+                                    .substr(0, 16);
       finalist.measurement.layout = variant.family->layout->name;
       finalist.measurement.role = variant.family->role;
       finalists.insert(variant.family->role == Role::candidate ? finalists.begin() + std::ssize(candidates)
@@ -113,6 +121,7 @@ void ship_shape(std::span<const ShippedEntry> entries, const Registry& registry,
     for (std::size_t i = 0; i < candidates.size(); ++i)
       finalists[i].program.image.recipe = candidates[i].resolve(target, shape);
   }
+  store.set_defaults(key, op.default_traits(), op.inputs.front().name);
   store.add_final({key, join(op.dims, ","), static_cast<std::int64_t>(op.dynamic), target.backend, key.arch,
                    op.flops.evaluate(shape), op.bytes(shape)},
                   finalists);
@@ -128,10 +137,14 @@ std::string format_row(const Finalist& finalist, const Workload& workload, const
   for (std::size_t dim = 0; dim < variant.family->op->dims.size(); ++dim) {
     if ((finalist.coverage.varied >> dim & 1) != 0) varied.push_back(variant.family->op->dims[dim]);
   }
-  return fmt::format("{}\t{}\t{}\t{:.3f}\t{:.3f}\t{:.3f}\t{:d}\t{:d}\t{}\t{}\n", workload.op, workload.shape,
-                     result.name(), result.timing.median, result.timing.low, result.timing.high,
-                     result.reproducible, finalist.coverage.any_size,
-                     varied.empty() ? "-" : join(varied, ","), result.stale ? "-" : plan.code_hash);
+  std::string typical;
+  for (const auto& [inputs, time_us] : finalist.typical_us)
+    typical += fmt::format("{}{}={:.3f}", typical.empty() ? '\t' : ',', inputs, time_us);
+  return fmt::format("{}\t{}\t{}\t{:.3f}\t{:.3f}\t{:.3f}\t{:d}\t{:d}\t{}\t{}{}\n",
+                     OpName{workload.op, "", workload.inputs}.text(), workload.shape, result.name(),
+                     result.timing.median, result.timing.low, result.timing.high, result.reproducible,
+                     finalist.coverage.any_size, varied.empty() ? "-" : join(varied, ","),
+                     result.stale ? "-" : plan.code_hash, typical);
 }
 
 }  // namespace
@@ -139,9 +152,11 @@ std::string format_row(const Finalist& finalist, const Workload& workload, const
 std::string format_short_lists(Store& store, const Registry& registry) {
   constexpr int kBestFew = 3;
   std::vector<Workload> workloads = store.workloads(Store::Having::winner);
-  std::erase_if(workloads, [](const Workload& workload) { return workload.cache != "cold"; });
+  std::erase_if(workloads, [](const Workload& workload) {
+    return workload.cache != "cold" || !workload.traits.empty();
+  });
   std::ranges::sort(workloads, {}, [](const Workload& workload) {
-    return std::pair(workload.op, parse_shape(workload.shape));
+    return std::tuple(workload.op, workload.inputs, parse_shape(workload.shape));
   });
   if (workloads.empty()) throw Error("the book has no cold winner");
   Builder builder;
@@ -168,7 +183,7 @@ std::string format_short_lists(Store& store, const Registry& registry) {
       "# Written by scripts/ship from a book of one device. Times are cold, in microseconds.\n"
       "device\t{}\narch\t{}\ndriver\t{}\nmeasured\t{}\n"
       "# op\tshape\tvariant\ttime\tlow\thigh\treproducible\tany size\tverified along\tcode that was "
-      "timed\n{}",
+      "timed\ton other inputs\n{}",
       workloads.front().device, workloads.front().arch, newest.driver, newest.created / 1'000'000, rows);
 }
 
@@ -182,9 +197,10 @@ std::vector<ShippedEntry> read_short_lists(const std::filesystem::path& file) {
     const std::vector<std::string_view> fields = split(trim(line), '\t');
     if (fields.empty() || line.starts_with('#')) continue;
     try {
-      if (fields.size() != 2 && fields.size() != 10) throw Error("a line has 2 or 10 fields, parted by tabs");
+      if (fields.size() != 2 && fields.size() != 10 && fields.size() != 11)
+        throw Error("a line has 2, 10 or 11 fields, parted by tabs");
       if (fields.size() == 2) header[std::string(fields[0])] = fields[1];
-      if (fields.size() == 10) entries.emplace_back(read_row(fields, header)).place = place;
+      if (fields.size() >= 10) entries.emplace_back(read_row(fields, header)).place = place;
     } catch (const Error& error) {
       throw Error(place + ": " + error.what());
     }
@@ -211,8 +227,7 @@ void ship(const std::vector<ShippedEntry>& entries, const Registry& registry, St
   const Buildable buildable = toolkit_filter();
   for (auto first = entries.begin(); first != entries.end();) {
     const auto last = std::find_if(first, entries.end(), [&](const ShippedEntry& entry) {
-      return entry.workload.op != first->workload.op || entry.workload.shape != first->workload.shape ||
-             entry.workload.device != first->workload.device;
+      return static_cast<const Key&>(entry.workload) != first->workload;
     });
     ship_shape({first, last}, registry, builder, buildable, store);
     first = last;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -13,11 +14,12 @@ namespace tilebook {
 
 struct ShippedEntry {
   std::string place;  // file:line
-  Workload workload;  // its op, shape, device and arch
+  Workload workload;  // its op, shape, inputs, device and arch
   Measurement measurement;
   bool any_size = false;
   std::string varied;     // the dimensions that it was verified along on the card, joined by commas
   std::string code_hash;  // BuildPlan::code_hash of what was timed
+  std::map<std::string, double> typical_us;
 };
 
 /// Each short list in its order, the winner first, then the baselines and floors.

@@ -121,7 +121,8 @@ void hold_final(ShapeRun& run, Clock::time_point deadline) {
   for (;; reviewed = review(run)) {
     const double seconds = std::chrono::duration<double>(deadline - Clock::now()).count();
     std::vector<Entrant> entrants = Picker(run, reviewed, false).entrants;
-    const bool brief = seconds_for(entrants, run.shape.size()) > std::max(seconds, kAlwaysAffordable);
+    const bool brief = seconds_for(entrants, run.session.op().is_dynamic() ? run.shape.size() : 0) >
+                       std::max(seconds, kAlwaysAffordable);
     if (brief) entrants = Picker(run, reviewed, true).entrants;
     notes.kind = brief ? FinalNotes::Kind::brief : FinalNotes::Kind::full;
     if (entrants.empty()) return;

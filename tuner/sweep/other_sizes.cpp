@@ -42,6 +42,7 @@ std::vector<std::int64_t> sizes_to_try(std::int64_t own, const std::function<boo
 
 // Judged on every size to 64, and on the powers of two and their neighbours to 16384.
 bool takes_any_size(const Op& op, const Recipe& recipe, Shape shape) {
+  if (!op.is_dynamic()) return false;
   const auto fits_at = [&](std::int64_t size) {
     shape[op.dynamic] = size;
     return recipe.allows(shape) || !op.why_invalid(shape).empty();
@@ -56,7 +57,7 @@ bool OtherSizes::can_verify(const Shape& shape) {
   const auto [place, added] = verifiable_.try_emplace(shape);
   if (added)
     place->second =
-        session_.op().why_invalid(shape).empty() && session_.has_room(shape) && session_.reference(shape);
+        session_.op().why_invalid(shape).empty() && session_.has_room(shape) && session_.has_reference(shape);
   return place->second;
 }
 
@@ -82,7 +83,7 @@ void OtherSizes::try_shape(const Shape& shape, const std::vector<const Finalist*
     try {
       if (!std::exchange(prepared, true)) {
         Problem problem = session_.problem(shape);
-        problem.tolerance = {};  // an answer that is too small to tell from zeros still shows stray writes
+        problem.at_other_size = true;
         worker.prepare(problem);
       }
       outcomes_[key] = worker.verify(trial_of(*finalist, !brief));
@@ -124,6 +125,10 @@ void OtherSizes::conclude(std::size_t dim, const std::vector<Shape>& shapes, Fin
 
 void OtherSizes::verify(const Shape& shape, std::vector<Finalist>& finalists, bool brief) {
   const Op& op = session_.op();
+  if (!op.is_dynamic()) {
+    for (Finalist& finalist : finalists) finalist.coverage = {.large = finalist.coverage.large};
+    return;
+  }
   std::vector<std::size_t> dims = {op.dynamic};
   for (std::size_t dim = 0; dim < shape.size() && !brief; ++dim) {
     if (dim != op.dynamic) dims.push_back(dim);

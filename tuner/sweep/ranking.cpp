@@ -1,10 +1,46 @@
 #include "tuner/sweep/ranking.hpp"
 
 #include <algorithm>
+#include <cmath>
 
+#include "db/format/shortlist_rule.hpp"
 #include "runner/measure/session.hpp"
 
 namespace tilebook {
+
+namespace {
+
+// How many times as long `a` takes as `b` on the typical inputs that both were timed on: the geometric mean.
+double typical_ratio(const Finalist& a, const Finalist& b) {
+  double log_sum = 0;
+  int count = 0;
+  for (const auto& [inputs, time_us] : a.typical_us) {
+    const auto other = b.typical_us.find(inputs);
+    if (other == b.typical_us.end()) continue;
+    log_sum += std::log(time_us / other->second);
+    ++count;
+  }
+  return count == 0 ? 1 : std::exp(log_sum / count);
+}
+
+// `group` has one layout and one role, and starts with its fastest.
+void put_winner_first(std::span<Finalist> group) {
+  const Timing fastest = group.front().measurement.timing;
+  auto winner = group.begin();
+  for (auto rival = group.begin(); rival != group.end(); ++rival) {
+    if (rival->measurement.timing.median <= fastest.median * kContending &&
+        typical_ratio(*winner, *rival) > 1 + kLeastNoise)
+      winner = rival;
+  }
+  const auto holder =
+      std::ranges::find_if(group, [](const Finalist& one) { return one.winner && !one.provisional; });
+  if (holder != group.end() && typical_ratio(*holder, *winner) <= kContending &&
+      (holder < winner || within_noise(holder->measurement.timing.interval(), fastest.interval())))
+    winner = holder;
+  std::rotate(group.begin(), winner, winner + 1);
+}
+
+}  // namespace
 
 Trial trial_of(const Finalist& finalist, bool thorough) {
   const Measurement& known = finalist.measurement;
@@ -15,7 +51,8 @@ Trial trial_of(const Finalist& finalist, bool thorough) {
           known.role != Role::floor,
           known.timing.median,
           thorough && known.role == Role::candidate,
-          finalist.listed};
+          finalist.listed,
+          known.role == Role::baseline};
 }
 
 void judge(const Outcome& outcome, const Worker& worker, Finalist& finalist) {
@@ -47,6 +84,8 @@ void time_in_turn(Worker& worker, std::vector<Finalist>& finalists, Progress& pr
   const std::vector<Outcome> outcomes = worker.final(trials, pace);
   for (std::size_t i = 0; i < outcomes.size(); ++i) {
     judge(outcomes[i], worker, finalists[i]);
+    finalists[i].typical_us.clear();
+    for (const auto& [inputs, time_us] : outcomes[i].typical) finalists[i].typical_us[inputs] = time_us;
     progress.warn_of(outcomes[i].health);
   }
 }
@@ -58,13 +97,13 @@ std::vector<Finalist> rank(std::vector<Finalist> finalists) {
     const Measurement& result = finalist.measurement;
     return std::tie(result.layout, result.role, result.timing.median);
   });
-  for (auto holder = finalists.begin(); holder != finalists.end(); ++holder) {
-    if (!holder->winner || holder->provisional) continue;
-    const auto first = std::ranges::find_if(finalists, [&](const Finalist& other) {
-      return other.measurement.layout == holder->measurement.layout;
+  for (auto first = finalists.begin(); first != finalists.end();) {
+    const auto end = std::find_if(first, finalists.end(), [&](const Finalist& other) {
+      return other.measurement.layout != first->measurement.layout ||
+             other.measurement.role != first->measurement.role;
     });
-    if (within_noise(holder->measurement.timing.interval(), first->measurement.timing.interval()))
-      std::rotate(first, holder, holder + 1);
+    put_winner_first({first, end});
+    first = end;
   }
   return finalists;
 }

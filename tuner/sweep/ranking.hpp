@@ -22,8 +22,9 @@ void judge_untimed(const Outcome& outcome, const Worker& worker, Finalist& final
 /// Verifies and times them on the worker's problem, and judges each.
 void time_in_turn(Worker& worker, std::vector<Finalist>& finalists, Progress& progress, Pace pace = {});
 
-/// Those that did not fail: the candidates from the fastest down, except that within noise the winner so far
-/// stays ahead, then the baselines and floors.
+/// Those that did not fail: the candidates from the fastest down, then the baselines and floors. Among those
+/// within 3 % of the fastest, the one that is fastest on the other typical inputs comes first. Within noise,
+/// the winner so far stays ahead.
 std::vector<Finalist> rank(std::vector<Finalist> finalists);
 
 }  // namespace tilebook

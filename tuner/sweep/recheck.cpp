@@ -26,8 +26,19 @@ bool recheck_one(Worker& worker, Store& store, const Workload& workload, Method 
                          true};
   for (Finalist& finalist : finalists) store.load(finalist);
   method.calls = std::max(static_cast<int>(workload.calls), 1);
-  worker.prepare({Fixture::parse(notes.fixture), parse_shape(workload.shape), method});
-  if (workload.calls != Key::kUnknownCalls) {
+  method.inputs = workload.inputs;
+  Problem problem{Fixture::parse(notes.fixture), parse_shape(workload.shape), method};
+  // The other values of the scalars are chosen by the tolerance, and must be those of the sweep.
+  for (const Finalist& finalist : finalists) {
+    if (finalist.winner && !problem.fixture.scalar_values.empty()) problem.tolerance = finalist.tolerance;
+  }
+  // After the set has been renamed or removed, another one would be timed under its name.
+  const bool comparable =
+      workload.calls != Key::kUnknownCalls &&
+      (workload.inputs.empty() ||
+       std::ranges::count(problem.fixture.inputs, workload.inputs, &Fixture::Inputs::name) != 0);
+  worker.prepare(problem);
+  if (comparable) {
     time_in_turn(worker, finalists, progress);
   } else {
     // A new time could not be told from a regression.

@@ -6,9 +6,32 @@
 
 #include "tuner/sweep/ranking.hpp"
 #include "tuner/sweep/review.hpp"
+#include "variants/core/traits.hpp"
 
 namespace tilebook {
 namespace {
+
+// A key's traits, with the defaults of those that came after it. Nothing if the op no longer has them.
+std::optional<std::string> traits_today(const Op& op, const Key& key) try {
+  std::string traits = complete_traits(key.traits, op.default_traits());
+  const TraitValues values = parse_traits(traits);
+  const bool offered = std::ranges::all_of(op.traits, [&](const Trait& trait) {
+    return std::ranges::count(trait.axis.texts, values.at(trait.axis.name)) != 0;
+  });
+  return offered ? std::optional(traits) : std::nullopt;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+// No later edit could be verified there.
+void withdraw_all(Store& store, const Workload& workload, Progress& progress) {
+  const std::string reason = fmt::format("{} no longer has the traits {}", workload.op, workload.traits);
+  std::vector<Measurement> withdrawals;
+  for (const Finalist& finalist : store.shortlists(workload))
+    withdrawals.push_back(withdrawal_of(finalist.measurement, reason));
+  if (!withdrawals.empty()) progress.warn(reason, reason + ", so their winners are withdrawn");
+  store.append(workload, withdrawals);
+}
 
 bool all_current(const std::vector<Entrant>& entrants) {
   return std::ranges::all_of(entrants, &Entrant::current);
@@ -101,8 +124,10 @@ class Renewal {
 
   bool run() {
     const double start = progress_.seconds();
+    const std::string traits = session_.op().chosen_traits();
     if (!due_.empty())
-      progress_.line(fmt::format("verifying {} other shape(s) with today's source", due_.size()));
+      progress_.line(fmt::format("verifying {} other shape(s) with today's source{}", due_.size(),
+                                 traits.empty() ? "" : ", for " + traits));
     int renewed = 0;
     for (const Key& key : due_) {
       with_run(key, [&](ShapeRun& run) {
@@ -110,8 +135,10 @@ class Renewal {
         ++renewed;
       });
     }
-    for (const auto& failure : store_.failures_of_listed(session_.op().name, session_.device().name))
-      with_run(failure.first, [&](ShapeRun& run) { try_again(run, failure.second); });
+    for (const auto& failure : store_.failures_of_listed(session_.op().name, session_.device().name)) {
+      if (traits_today(session_.op(), failure.first) == traits)
+        with_run(failure.first, [&](ShapeRun& run) { try_again(run, failure.second); });
+    }
     if (renewed > 0) {
       progress_.line(
           fmt::format("renewed {} shape(s) in {:.1f} s; their times are stale until they are swept again",
@@ -154,14 +181,35 @@ class Renewal {
 
 bool renew(Session& session, Store& store, Progress& progress, OtherSizes& other_sizes,
            const std::vector<Key>& swept) {
-  Renewal renewal(session, store, progress, other_sizes);
+  const Op& op = session.op();
   const std::set<Key> done(swept.begin(), swept.end());
+  std::map<std::string, std::vector<Key>> by_traits;
   for (const Workload& workload : store.workloads(Store::Having::anything)) {
-    if (workload.op == session.op().name && workload.device == session.device().name &&
-        !done.contains(workload))
-      renewal.consider(workload);
+    if (workload.op != op.name || workload.device != session.device().name || done.contains(workload))
+      continue;
+    const std::optional<std::string> traits = traits_today(op, workload);
+    traits ? by_traits[*traits].push_back(workload) : withdraw_all(store, workload, progress);
   }
-  return renewal.run();
+  const auto renew_in = [&](Session& own, OtherSizes& sizes, const std::vector<Key>& keys) {
+    Renewal renewal(own, store, progress, sizes);
+    for (const Key& key : keys) renewal.consider(key);
+    return renewal.run();
+  };
+  bool held = renew_in(session, other_sizes, by_traits[op.chosen_traits()]);
+  by_traits.erase(op.chosen_traits());
+  for (const auto& [traits, keys] : by_traits) {
+    try {
+      const Registry registry(session.registry(), op, traits);
+      Session own(session, registry);
+      OtherSizes sizes(own, progress);
+      held = renew_in(own, sizes, keys) && held;
+    } catch (const Error& error) {
+      progress.warn(traits,
+                    fmt::format("{} could not be verified, and is left as it was: {}", traits, error.what()));
+      held = false;
+    }
+  }
+  return held;
 }
 
 }  // namespace tilebook

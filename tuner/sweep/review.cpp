@@ -98,9 +98,8 @@ std::optional<Entrant> review_one(ShapeRun& run, const Finalist& finalist) {
 }
 
 bool has_tensors(const Recipe& recipe, const Op& op, const std::vector<Buffer>& tensors) {
-  const auto end = std::ranges::find(recipe.buffers, Buffer::Use::workspace, &Buffer::use);
-  return Recipe{.dims = recipe.dims, .buffers = {recipe.buffers.begin(), end}}.format() ==
-         Recipe{.dims = op.dims, .buffers = tensors}.format();
+  return recipe.interface().format() ==
+         Recipe{.dims = op.dims, .buffers = tensors, .scalars = op.scalars}.format();
 }
 
 // The book's binary gets today's packer, since a table has only one. Throws if it cannot be launched today.

@@ -16,6 +16,7 @@ const Problem& ShapeRun::prepare() {
   if (!problem_) {
     problem_ = session.problem(shape);
     problem_->method.cache = workload.cache;
+    problem_->method.inputs = workload.inputs;
     problem_->method.calls = std::max(static_cast<int>(workload.calls), 1);
     for (const auto& worker : session.workers()) worker->prepare(*problem_);
   }
@@ -29,7 +30,8 @@ void ShapeRun::record(const Measurement& result) {
 }
 
 void ShapeRun::define() {
-  if (!std::exchange(defined_, true)) store.define(workload);
+  if (!std::exchange(defined_, true))
+    store.define(workload, session.op().default_traits(), session.op().inputs.front().name);
 }
 
 void ShapeRun::commit() {

@@ -21,6 +21,9 @@ struct Row {
   std::map<Status, int> counts;
   bool source_failed = false;  // the winner is the book's binary, because today's was built and did not run
 
+  std::map<std::string, double> typical_us;
+  std::string dependence;  // of the winner on its data
+
   bool is_partial() const { return static_cast<double>(swept->measured) < swept->space; }
   double time_us() const { return winner ? winner->timing.median : NAN; }
   double gigabytes() const { return static_cast<double>(workload->bytes) / time_us() / 1e3; }
@@ -30,10 +33,10 @@ struct Row {
 std::vector<Row> rows_of(Store& store, const Swept& swept, const std::string& layout) {
   const Workload& workload = swept.workload;
   Row common{&swept};
-  std::vector<Measurement> winners;
+  std::vector<Finalist> winners;
   for (const Finalist& entry : store.shortlists(workload)) {
     const Measurement& result = entry.measurement;
-    if (entry.winner && (layout.empty() || layout == result.layout)) winners.push_back(result);
+    if (entry.winner && (layout.empty() || layout == result.layout)) winners.push_back(entry);
     if (entry.winner &&
         (entry.newest.status == Status::timeout || entry.newest.status == Status::launch_error))
       common.source_failed = true;
@@ -43,7 +46,11 @@ std::vector<Row> rows_of(Store& store, const Swept& swept, const std::string& la
   }
   for (const Measurement& result : store.latest(workload)) ++common.counts[result.status];
   std::vector<Row> rows(std::max<std::size_t>(winners.size(), 1), common);
-  for (std::size_t i = 0; i < winners.size(); ++i) rows[i].winner = winners[i];
+  for (std::size_t i = 0; i < winners.size(); ++i) {
+    rows[i].winner = winners[i].measurement;
+    rows[i].typical_us = winners[i].typical_us;
+    rows[i].dependence = data_dependence(winners[i]);
+  }
   return rows;
 }
 
@@ -78,6 +85,15 @@ std::string as_table(const std::vector<Row>& rows) {
                      figure(std::exp(log_baseline), "{:.2f}"),
                      figure(std::exp(log_baseline - log_time), "{:.2f}x"), "", ""});
   }
+  const auto add_unless_empty = [&](const char* title, const auto& text_of) {
+    if (std::ranges::all_of(rows, &std::string::empty, text_of)) return;
+    for (auto& line : cells) line.emplace_back();
+    cells[0].back() = title;
+    for (std::size_t i = 0; i < rows.size(); ++i) cells[i + 1].back() = text_of(rows[i]);
+  };
+  add_unless_empty("traits", [](const Row& row) { return row.workload->traits; });
+  add_unless_empty("inputs", [](const Row& row) { return row.workload->inputs; });
+  add_unless_empty("depends on the data", [](const Row& row) { return row.dependence; });
   if (std::ranges::any_of(rows, &Row::is_partial)) {
     for (auto& line : cells) line.emplace_back();
     cells[0].back() = "measured";
@@ -101,6 +117,8 @@ std::string as_json(const std::vector<Row>& rows) {
                    {"baseline_us", row.baseline_us},
                    {"floor_us", row.floor_us},
                    {"counts", Json::object()}});
+    if (!row.typical_us.empty())
+      object.update({{"typical_us", row.typical_us}, {"data_dependent", !row.dependence.empty()}});
     for (const auto& [status, count] : row.counts) object["counts"][std::string(status_name(status))] = count;
   }
   return format_json(objects);

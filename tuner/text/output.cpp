@@ -62,15 +62,18 @@ Json params_json(std::string_view settings) {
 }
 
 Json result_json(const Key& key, const Measurement& measurement) {
-  return {{"op", key.op},
-          {"shape", key.shape},
-          {"device", key.device},
-          {"layout", measurement.layout},
-          {"cache", key.cache},
-          {"family", measurement.variant.family},
-          {"params", params_json(measurement.variant.params)},
-          {"status", status_name(measurement.status)},
-          {"time_us", measurement.timing.samples.empty() ? NAN : measurement.timing.median}};
+  Json object = {{"op", key.op},
+                 {"shape", key.shape},
+                 {"device", key.device},
+                 {"layout", measurement.layout},
+                 {"cache", key.cache},
+                 {"family", measurement.variant.family},
+                 {"params", params_json(measurement.variant.params)},
+                 {"status", status_name(measurement.status)},
+                 {"time_us", measurement.timing.samples.empty() ? NAN : measurement.timing.median}};
+  if (!key.traits.empty()) object["traits"] = params_json(key.traits);
+  if (!key.inputs.empty()) object["inputs"] = key.inputs;
+  return object;
 }
 
 }  // namespace tilebook

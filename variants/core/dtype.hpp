@@ -9,7 +9,26 @@ namespace tilebook {
 
 /// Element types. `e2m1x2` is a byte with two FP4 values; `e2m1` counts single ones, in tensor maps only.
 /// Kernels and the C interface use these numbers, so new types go at the end.
-enum class DType { i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64, e4m3, e8m0, e2m1x2, e2m1 };
+enum class DType {
+  i8,
+  u8,
+  i16,
+  u16,
+  i32,
+  u32,
+  i64,
+  u64,
+  f16,
+  bf16,
+  f32,
+  f64,
+  e4m3,
+  e8m0,
+  e2m1x2,
+  e2m1,
+  boolean,
+  e5m2
+};
 
 namespace detail {
 
@@ -18,7 +37,7 @@ struct DTypeTraits {
   int bits;
 };
 
-inline constexpr std::array<DTypeTraits, 16> kDTypes = {{{"i8", 8},
+inline constexpr std::array<DTypeTraits, 18> kDTypes = {{{"i8", 8},
                                                          {"u8", 8},
                                                          {"i16", 16},
                                                          {"u16", 16},
@@ -33,7 +52,9 @@ inline constexpr std::array<DTypeTraits, 16> kDTypes = {{{"i8", 8},
                                                          {"e4m3", 8},
                                                          {"e8m0", 8},
                                                          {"e2m1x2", 8},
-                                                         {"e2m1", 4}}};
+                                                         {"e2m1", 4},
+                                                         {"bool", 8},
+                                                         {"e5m2", 8}}};
 
 }  // namespace detail
 
@@ -44,6 +65,7 @@ constexpr std::string_view dtype_name(DType type) noexcept {
 }
 constexpr int dtype_bits(DType type) noexcept { return detail::kDTypes[static_cast<std::size_t>(type)].bits; }
 constexpr bool is_integer(DType type) noexcept { return type <= DType::u64; }
+constexpr bool is_real(DType type) noexcept { return type == DType::f32 || type == DType::f64; }
 
 /// Whether an integer type can hold `value`. Inline, since a launch asks it of every number that it passes.
 constexpr bool fits(DType type, std::int64_t value) noexcept {

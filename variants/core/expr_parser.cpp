@@ -222,6 +222,14 @@ class Parser {
 
   Expr call(std::string_view name) {
     const std::vector<Expr> args = list(")");
+    if (name.ends_with(".stride") && args.size() == 1 && args[0].constant()) {
+      const std::string stride =
+          std::string(name) + "(" + std::to_string(args[0].constant().value_or(0)) + ")";
+      if (auto meaning = scope_(stride)) return *meaning;
+      throw Error(quote(stride) +
+                  " is unknown here: a step's `args` and a tensor map's `strides` know the strides of a "
+                  "tensor with strided = true");
+    }
     if (name == "abs" && args.size() == 1) return Expr::apply(Op::abs, args[0]);
     if (name == "ceil_div" && args.size() == 2) return Expr::apply(Op::ceil_div, args[0], args[1]);
     if (name == "round_up" && args.size() == 2) return Expr::apply(Op::round_up, args[0], args[1]);

@@ -28,6 +28,36 @@ std::int64_t Buffer::elements(Expr::Slots slots) const {
 
 std::int64_t Buffer::bytes(Expr::Slots slots) const { return elements(slots) * dtype_bits(dtype) / 8; }
 
+bool Arg::is_fixed_by_shape() const noexcept {
+  return (kind == Kind::integer || kind == Kind::real) &&
+         std::ranges::none_of(value.nodes(), [](const Expr::Node& node) {
+           return node.op == Expr::Op::slot && static_cast<std::size_t>(node.value) >= kFirstStrideSlot;
+         });
+}
+
+std::vector<std::string> Recipe::stride_names() const {
+  std::vector<std::string> names;
+  for (const Buffer& buffer : buffers) {
+    for (std::size_t dim = 0; dim < buffer.stride_count(); ++dim)
+      names.push_back(buffer.name + ".stride(" + std::to_string(dim) + ")");
+  }
+  return names;
+}
+
+Expr::Scope Recipe::with_strides(const Expr::Scope& scope) const {
+  return [names = stride_names(), &scope](std::string_view name) -> std::optional<Expr> {
+    const auto found = std::ranges::find(names, name);
+    if (found == names.end()) return scope(name);
+    return Expr::slot(kFirstStrideSlot + (found - names.begin()));
+  };
+}
+
+Recipe Recipe::interface() const {
+  Recipe seen{.dims = dims, .scalars = scalars};
+  seen.buffers.assign(buffers.begin(), std::ranges::find(buffers, Buffer::Use::workspace, &Buffer::use));
+  return seen;
+}
+
 bool Recipe::allows(ShapeView shape) const noexcept {
   return shape.size() == dims.size() && std::ranges::all_of(require, [&](const Expr& rule) {
            return rule.try_evaluate(shape).value_or(0) != 0;

@@ -16,8 +16,16 @@ inline constexpr std::size_t kMaxArgs = 32;
 inline constexpr std::size_t kMaxBuffers = 32;
 inline constexpr std::size_t kMaxTensorMaps = 8;
 inline constexpr std::size_t kMaxMapRank = 5;
+inline constexpr std::size_t kMaxScalars = kMaxArgs;
+inline constexpr std::size_t kMaxStrides = 64;
 
-/// A dense, row-major array that steps read or write.
+/// The slot of a call's first stride. It lies beyond every dimension, device limit and axis.
+inline constexpr std::size_t kFirstStrideSlot = 128;
+
+/// A strided tensor's rows start on multiples of this many bytes.
+inline constexpr std::int64_t kRowAlignment = 16;
+
+/// A row-major array that steps read or write.
 struct Buffer {
   enum class Use { input, output, inout, workspace };
 
@@ -26,7 +34,9 @@ struct Buffer {
   std::vector<Expr> shape;
   Use use = Use::input;
   bool weight = false;
+  bool strided = false;  // a call gives the stride of each dimension but the last; otherwise it is dense
 
+  std::size_t stride_count() const noexcept { return strided ? shape.size() - 1 : 0; }
   bool is_read() const noexcept { return use == Use::input || use == Use::inout; }
   bool is_result() const noexcept { return use == Use::output || use == Use::inout; }
   Shape extents(Expr::Slots slots) const;
@@ -46,11 +56,14 @@ struct TensorMapSpec {
 };
 
 struct Arg {
-  enum class Kind { buffer, tensor_map, integer, real };
+  enum class Kind { buffer, tensor_map, integer, real, scalar, null };  // `null` stands for an absent tensor
 
   Kind kind = Kind::integer;
-  DType type = DType::i32;  // of a scalar; f32 and f64 convert an integer `value`
-  Expr value;               // a buffer's or map's index, an integer, or the bits of a double
+  DType type = DType::i32;  // of a number; f32 and f64 convert an integer `value`
+  Expr value;               // a buffer's, map's or scalar's index, an integer, or the bits of a double
+
+  /// Whether the shape alone decides it.
+  bool is_fixed_by_shape() const noexcept;
 };
 
 struct Step {
@@ -73,11 +86,27 @@ struct Step {
 /// How to launch one variant on any shape that it allows. Slot i of its expressions is dimension i. In a
 /// manifest they have further slots, for axes and device limits, which `bind` removes.
 struct Recipe {
+  /// A number that the caller gives at each launch.
+  struct Scalar {
+    std::string name;
+    DType dtype = DType::f32;
+  };
+
   std::vector<std::string> dims;
   std::vector<Expr> require;
   std::vector<Buffer> buffers;
   std::vector<TensorMapSpec> maps;
   std::vector<Step> steps;
+  std::vector<Scalar> scalars;
+
+  /// The names of a call's strides, such as `x.stride(0)`, in the order of their slots.
+  std::vector<std::string> stride_names() const;
+
+  /// `scope`, with those names added. It refers to `scope`.
+  Expr::Scope with_strides(const Expr::Scope& scope) const;
+
+  /// Only what a caller sees: the dimensions, the tensors and the scalars.
+  Recipe interface() const;
 
   /// Whether every requirement holds. One that cannot be evaluated does not.
   bool allows(ShapeView shape) const noexcept;
@@ -88,6 +117,14 @@ struct Recipe {
   /// The form that a book stores, and `parse` reads back.
   std::string format() const;
   static Recipe parse(std::string_view text);
+};
+
+/// One launch of a recipe, as it goes from the library's caller, or from the tuner, to the kernel.
+struct Call {
+  ShapeView shape;
+  std::span<void* const> buffers;          // one for each of the recipe's
+  std::span<const std::uint64_t> scalars;  // each one's bytes start at its address
+  std::span<const std::int64_t> strides;   // in elements, as in `stride_names`; none if all are dense
 };
 
 }  // namespace tilebook

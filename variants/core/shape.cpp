@@ -7,6 +7,7 @@
 namespace tilebook {
 
 Shape parse_shape(std::string_view text) {
+  if (text == "-") return {};
   std::string plain(text);
   for (const std::string_view sign : {"X", "\u00D7"}) {
     for (std::size_t at = 0; (at = plain.find(sign, at)) != std::string::npos;)
@@ -30,7 +31,7 @@ Shape parse_shape(std::string_view text) {
 std::string format_shape(ShapeView shape) {
   std::string text;
   for (const std::int64_t size : shape) text += (text.empty() ? "" : "x") + std::to_string(size);
-  return text;
+  return text.empty() ? "-" : text;
 }
 
 }  // namespace tilebook

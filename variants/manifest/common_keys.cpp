@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
+#include <set>
 
 #include "variants/core/text.hpp"
 
@@ -35,7 +37,6 @@ void read_lets(const Field& table, const Expr::Scope& scope, std::span<const Buf
 }
 
 Tolerance read_tolerance(const Field& table) {
-  table.allow({"rtol", "atol"});
   const auto bound = [](const Field& field) {
     const double value = field ? field.number() : 0;
     if (!std::isfinite(value) || value < 0) field.fail("must be finite and not negative");
@@ -44,11 +45,50 @@ Tolerance read_tolerance(const Field& table) {
   return {bound(table["rtol"]), bound(table["atol"])};
 }
 
+std::string value_text(const Field& value) {
+  if (value.type() == Field::Type::boolean) return value.flag() ? "true" : "false";
+  if (value.type() == Field::Type::integer) return std::to_string(value.integer());
+  if (value.type() != Field::Type::text) value.fail("an axis holds integers, booleans or names");
+  const std::string& name = value.text();
+  if (name.empty() || !made_of(name, "_: <>") || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ||
+      trim(name) != name) {
+    value.fail(quote(name) + " is neither an identifier nor a type's name; write numbers without quotes");
+  }
+  return name;
+}
+
+Axis read_values(const Field& list) {
+  const std::vector<Field> values = list.items();
+  if (values.empty()) list.fail("needs at least one value");
+  Axis axis{.name = list.key()};
+  std::set<std::string> seen;
+  for (const Field& value : values) {
+    const std::string& text = axis.texts.emplace_back(value_text(value));
+    if (value.type() != values[0].type()) value.fail("the values of an axis are all of one kind");
+    if (!seen.insert(text).second) value.fail(text + " is listed twice");
+    axis.values.push_back(value.type() == Field::Type::text      ? word_value(text)
+                          : value.type() == Field::Type::boolean ? static_cast<std::int64_t>(value.flag())
+                                                                 : value.integer());
+  }
+  if (values[0].type() == Field::Type::boolean) axis.kind = Axis::Kind::boolean;
+  if (values[0].type() == Field::Type::text) axis.kind = Axis::Kind::word;
+  return axis;
+}
+
+DType read_dtype(const Field& field, const Expr::Scope& scope) {
+  const std::optional<Expr> trait = parse_dtype(field.text()) ? std::nullopt : scope(field.text());
+  for (std::size_t i = 0; trait && i < detail::kDTypes.size(); ++i) {
+    if (trait->constant() == word_value(detail::kDTypes[i].name)) return static_cast<DType>(i);
+  }
+  return field.dtype();
+}
+
 Buffer read_buffer(const Field& table, const Expr::Scope& scope, std::span<const Buffer> others) {
   if (others.size() >= kMaxBuffers)
     table.fail(fmt::format("more than {} tensors and workspaces", kMaxBuffers));
-  Buffer buffer{
-      .name = table["name"].text(), .dtype = table["dtype"].dtype(), .shape = table["shape"].exprs(scope)};
+  Buffer buffer{.name = table["name"].text(),
+                .dtype = read_dtype(table["dtype"], scope),
+                .shape = table["shape"].exprs(scope)};
   check_new_name(table["name"], buffer.name, scope, others);
   if (buffer.dtype == DType::e2m1)
     table["dtype"].fail("is for tensor maps; a tensor of FP4 values is e2m1x2");

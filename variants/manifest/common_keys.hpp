@@ -15,12 +15,24 @@ void check_new_name(const Field& field, const std::string& name, const Expr::Sco
 /// Adds a [let] table to `lets`, which `scope` must consult.
 void read_lets(const Field& table, const Expr::Scope& scope, std::span<const Buffer> buffers, Lets& lets);
 
+/// Reads `rtol` and `atol`.
 Tolerance read_tolerance(const Field& table);
+
+/// An integer, a boolean or a name, as a variant's name writes it.
+std::string value_text(const Field& value);
+
+/// Reads a list of such values. Names are taken as words.
+Axis read_values(const Field& list);
+
+/// A dtype's name, or a trait that holds one.
+DType read_dtype(const Field& field, const Expr::Scope& scope);
 
 /// Reads `name`, `dtype` and `shape`. The name must be new among `others`.
 Buffer read_buffer(const Field& table, const Expr::Scope& scope, std::span<const Buffer> others);
 
-/// Adds the [[tensor_map]] and [[step]] tables of `parent` to a recipe that has its dimensions and buffers.
-void read_steps(const Field& parent, const Expr::Scope& scope, Recipe& recipe);
+/// Adds the [[tensor_map]] and [[step]] tables of `parent` to a recipe that has its dimensions, buffers and
+/// scalars. An argument that names one of the `absent` tensors is a null pointer.
+void read_steps(const Field& parent, const Expr::Scope& scope, std::span<const std::string> absent,
+                Recipe& recipe);
 
 }  // namespace tilebook

@@ -16,16 +16,6 @@ namespace tilebook {
 enum class Role { candidate, reference, baseline, floor };
 inline constexpr std::string_view kRoleNames[] = {"candidate", "reference", "baseline", "floor"};
 
-struct Axis {
-  enum class Kind { integer, boolean, word, type };
-
-  std::string name;
-  Kind kind = Kind::integer;
-  std::vector<std::int64_t> values;  // as expressions see them
-  std::vector<std::string> texts;    // as people write them
-  bool runtime = false;
-};
-
 /// Compiler options that apply where `when` holds.
 struct Options {
   Expr when = 1;

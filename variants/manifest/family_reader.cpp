@@ -2,8 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
-#include <set>
 #include <tilebook/error.hpp>
 
 #include "variants/core/text.hpp"
@@ -14,6 +12,7 @@ namespace tilebook {
 namespace {
 
 constexpr std::size_t kMaxAxes = 64;
+static_assert(kMaxDims + kLimitNames.size() + kMaxAxes <= kFirstStrideSlot);
 constexpr int kMaxBases = 4;
 
 bool looks_like_a_type(const std::string& name) {
@@ -24,18 +23,6 @@ bool looks_like_a_type(const std::string& name) {
          std::ranges::find(kTypes, name) != std::end(kTypes);
 }
 
-std::string value_text(const Field& value) {
-  if (value.type() == Field::Type::boolean) return value.flag() ? "true" : "false";
-  if (value.type() == Field::Type::integer) return std::to_string(value.integer());
-  if (value.type() != Field::Type::text) value.fail("an axis holds integers, booleans or names");
-  const std::string& name = value.text();
-  if (name.empty() || !made_of(name, "_: <>") || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ||
-      trim(name) != name) {
-    value.fail(quote(name) + " is neither an identifier nor a type's name; write numbers without quotes");
-  }
-  return name;
-}
-
 class FamilyReader {
  public:
   FamilyReader(const Field& top, Family& family) : top_(top), family_(family), op_(*family.op) {}
@@ -43,7 +30,7 @@ class FamilyReader {
   void read() {
     read_identity();
     family_.lets = op_.lets;
-    family_.recipe = {.dims = op_.dims, .buffers = family_.layout->buffers};
+    family_.recipe = {.dims = op_.dims, .buffers = family_.layout->buffers, .scalars = op_.scalars};
     for (const Field& field : top_["axes"].entries()) read_axis(field);
     for (const Field& name : top_["runtime"].items()) axis_named(name).runtime = true;
     for (const Field& name : top_["types"].items()) {
@@ -81,27 +68,18 @@ class FamilyReader {
 
     if (top_["tolerance"] && family_.role != Role::baseline)
       top_["tolerance"].fail("only a baseline may have its own");
+    if (family_.role == Role::reference && op_.reference)
+      top_["role"].fail(op_.name + " has its reference in Python already");
+    if (top_["tolerance"]) top_["tolerance"].allow({"rtol", "atol"});
     family_.tolerance = top_["tolerance"] ? read_tolerance(top_["tolerance"]) : op_.tolerance;
     family_.large = top_["large"].flag();
   }
 
   void read_axis(const Field& field) {
     check_new_name(field, field.key(), scope_, family_.recipe.buffers);
-    const std::vector<Field> values = field.items();
-    if (values.empty()) field.fail("needs at least one value");
     if (family_.axes.size() == kMaxAxes) field.fail(fmt::format("more than {} axes", kMaxAxes));
-    Axis axis{.name = field.key()};
-    std::set<std::string> seen;
-    for (const Field& value : values) {
-      const std::string& text = axis.texts.emplace_back(value_text(value));
-      if (value.type() != values[0].type()) value.fail("the values of an axis are all of one kind");
-      if (!seen.insert(text).second) value.fail(text + " is listed twice");
-      axis.values.push_back(value.type() == Field::Type::text      ? word_value(text)
-                            : value.type() == Field::Type::boolean ? static_cast<std::int64_t>(value.flag())
-                                                                   : value.integer());
-    }
-    if (values[0].type() == Field::Type::boolean) axis.kind = Axis::Kind::boolean;
-    if (values[0].type() == Field::Type::text) {
+    Axis axis = read_values(field);
+    if (axis.kind == Axis::Kind::word) {
       const bool types = std::ranges::all_of(axis.texts, looks_like_a_type) ||
                          !std::ranges::all_of(axis.texts, is_identifier);
       axis.kind = types ? Axis::Kind::type : Axis::Kind::word;
@@ -151,7 +129,7 @@ class FamilyReader {
       workspace.use = Buffer::Use::workspace;
       recipe.buffers.push_back(workspace);
     }
-    read_steps(top_, scope_, recipe);
+    read_steps(top_, scope_, op_.absent, recipe);
 
     const std::vector<Field> tables = top_["step"].items();
     for (std::size_t i = 0; i < tables.size(); ++i) {

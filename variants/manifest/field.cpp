@@ -175,8 +175,9 @@ bool Field::flag() const {
 DType Field::dtype() const {
   if (const auto type = parse_dtype(text())) return *type;
   std::vector<std::string_view> names;
-  for (int type = 0; type <= static_cast<int>(DType::e2m1x2); ++type)
-    names.push_back(dtype_name(static_cast<DType>(type)));
+  for (const auto& type : detail::kDTypes) {
+    if (type.bits >= 8) names.push_back(type.name);
+  }
   fail(fmt::format("{} is none of {}", quote(text_), join(names, ", ")));
 }
 
@@ -186,12 +187,12 @@ std::size_t Field::one_of(std::span<const std::string_view> words) const {
   return found - words.begin();
 }
 
-std::filesystem::path Field::path() const {
-  std::string relative = text();
+std::filesystem::path Field::path_of(const std::string& name) const {
+  std::string relative = name;
   std::ranges::replace(relative, '\\', '/');
   std::error_code error;
   auto found = std::filesystem::canonical(file_->parent_path() / relative, error);
-  if (error) fail(fmt::format("cannot find {}: {}", quote(text_), error.message()));
+  if (error) fail(fmt::format("cannot find {}: {}", quote(name), error.message()));
   return found;
 }
 

@@ -57,7 +57,8 @@ class Field {
   std::size_t one_of(std::span<const std::string_view> words) const;
 
   /// A file or folder that exists, relative to the manifest.
-  std::filesystem::path path() const;
+  std::filesystem::path path() const { return path_of(text()); }
+  std::filesystem::path path_of(const std::string& name) const;
 
   Expr expr(const Expr::Scope& scope) const;
   Expr expr_or(const Expr& fallback, const Expr::Scope& scope) const {

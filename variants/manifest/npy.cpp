@@ -34,7 +34,8 @@ std::string_view value_of(std::string_view header, std::string_view key, std::st
 /// NumPy's letters for the kinds of element that may stand for a type.
 std::string_view kinds_of(DType type) {
   if (type == DType::f16 || type == DType::f32 || type == DType::f64) return "f";
-  if (type == DType::u8) return "ub";
+  if (type == DType::u8 || type == DType::boolean) return "ub";
+  if (type == DType::e5m2) return "uiVf";
   if (type > DType::u64) return "uiV";
   return dtype_name(type).substr(0, 1);
 }
@@ -76,14 +77,14 @@ NpyFile::NpyFile(std::filesystem::path path, DType dtype)
 }
 
 std::string NpyFile::why_invalid(ShapeView shape) const {
-  if (!shape.empty() && std::ranges::equal(shape.subspan(1), ShapeView(shape_).subspan(1))) return "";
+  if (std::ranges::equal(shape.subspan(shape.empty() ? 0 : 1), ShapeView(shape_).subspan(1))) return "";
   return fmt::format("{} holds {} elements, and the tensor has {}; only the first size may differ",
                      path_.string(), format_shape(shape_), format_shape(shape));
 }
 
 std::string NpyFile::read(ShapeView shape) const {
   if (const std::string why = why_invalid(shape); !why.empty()) throw Error(why);
-  const std::size_t wanted = bytes_ / shape_[0] * shape[0];
+  const std::size_t wanted = bytes_ / shape_[0] * (shape.empty() ? 1 : shape[0]);
   const std::size_t needed = column_major_ ? bytes_ : std::min(bytes_, wanted);
   std::string data = read_part(path_, offset_, needed);
   if (data.size() < needed) throw Error(path_.string() + " became shorter while it was in use");

@@ -2,17 +2,27 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "variants/core/recipe.hpp"
+#include "variants/manifest/axis.hpp"
 #include "variants/manifest/npy.hpp"
+#include "variants/manifest/python_function.hpp"
+#include "variants/manifest/scalar_values.hpp"
 
 namespace tilebook {
 
 struct Tolerance {
   double rtol = 0;
   double atol = 0;
+};
+
+/// For one output, in place of its op's.
+struct OutputTolerance {
+  std::string output;
+  Tolerance tolerance;
 };
 
 /// The same numbers as in <tilebook/support.hpp>.
@@ -23,12 +33,16 @@ enum class Fill { none, normal, uniform, bits, zeros, ones, iota };
 struct Routine {
   std::filesystem::path source;  // empty if there are no steps
   Recipe recipe;
+  std::vector<Trait> traits;
 };
 
-/// The op's fills, then a routine over its tensors whose last dimension is the seed.
+/// The op's fills, then a routine over its tensors whose last dimension is the seed, or else a Python
+/// function.
 struct InputSet {
   std::string name;
   Routine maker;
+  PythonFunction python;
+  bool typical = false;  // it is like users' data, so a final times it too
 };
 
 struct Layout {
@@ -40,23 +54,43 @@ struct Layout {
 
 using Lets = std::map<std::string, Expr, std::less<>>;
 
-/// What is computed: an op.toml.
+/// What is computed: an op.toml, read for one value of each trait. Those are constants among its `lets`.
 struct Op {
   std::string name;
   std::string description;
   std::filesystem::path manifest;
   std::vector<std::string> dims;
-  std::size_t dynamic = 0;  // the dimension that changes from call to call
+  std::size_t dynamic = 0;  // the dimension that changes from call to call; their number if none does
+  std::vector<Trait> traits;
   Expr flops;
+  std::optional<Expr> touched;  // the manifest's `bytes`
   Tolerance tolerance;
+  std::vector<OutputTolerance> output_tolerances;
   std::vector<Expr> require;
   Lets lets;
   std::vector<Buffer> tensors;
   std::vector<Fill> fills;               // one for each tensor
   std::map<std::size_t, NpyFile> files;  // by tensor: its data, in place of a fill
+  std::vector<std::string> absent;       // the tensors that these traits leave out
+  std::string tensors_as_written;        // for any traits; empty if the op has none
+  std::vector<Recipe::Scalar> scalars;
+  std::vector<ScalarValues> scalar_values;  // one for each scalar
+  PythonFunction reference;                 // in place of a reference family
   std::vector<InputSet> inputs;
   std::map<std::string, Layout> layouts;
   std::map<std::string, std::vector<Shape>> suites;
+
+  bool is_dynamic() const { return dynamic < dims.size(); }
+
+  /// As a key holds them: the values that it was read for, and the first of each trait.
+  std::string chosen_traits() const;
+  std::string default_traits() const;
+
+  /// An input set's name as a key holds it, which is empty for the first. Throws if there is no such set.
+  std::string inputs_in_key(const std::string& set) const;
+
+  /// The dimensions, tensors and scalars.
+  Recipe interface() const { return {.dims = dims, .buffers = tensors, .scalars = scalars}; }
 
   /// Why the op cannot take this shape; empty if it can.
   std::string why_invalid(ShapeView shape) const;
@@ -64,7 +98,10 @@ struct Op {
   /// Throws the why_invalid, if there is one.
   void check(ShapeView shape) const;
 
-  /// The bytes that one call must move: each tensor once.
+  /// The bytes of its tensors, counted twice for one that is read and written.
+  std::int64_t tensor_bytes(ShapeView shape) const;
+
+  /// The bytes that one call must move: those, unless the manifest says otherwise.
   std::int64_t bytes(ShapeView shape) const;
 };
 

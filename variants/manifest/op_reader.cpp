@@ -2,9 +2,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tilebook/error.hpp>
 
 #include "variants/core/activations.hpp"
 #include "variants/core/text.hpp"
+#include "variants/core/traits.hpp"
 #include "variants/manifest/common_keys.hpp"
 #include "variants/manifest/manifest.hpp"
 
@@ -26,15 +28,115 @@ void read_dims(const Field& top, Op& op) {
     if (dim.text() == "seed") dim.fail("the name 'seed' is taken by input sets");
     op.dims.push_back(dim.text());
   }
-  if (op.dims.empty() || op.dims.size() > kMaxDims)
-    top["dims"].fail(fmt::format("needs 1 to {} names", kMaxDims));
-  if (top["dynamic"])
-    op.dynamic = top["dynamic"].one_of(std::vector<std::string_view>(op.dims.begin(), op.dims.end()));
+  if (op.dims.size() > kMaxDims) top["dims"].fail(fmt::format("has at most {} names", kMaxDims));
+  const Field dynamic = top["dynamic"];
+  if (dynamic.type() == Field::Type::boolean && !dynamic.flag()) {
+    op.dynamic = op.dims.size();
+  } else if (dynamic) {
+    op.dynamic = dynamic.one_of(std::vector<std::string_view>(op.dims.begin(), op.dims.end()));
+  }
+}
+
+// Each trait becomes a constant, and so does each word that an expression may compare it with.
+void read_traits(const Field& table, std::string_view given, Op& op) {
+  const auto is_dtype = [](const std::string& text) {
+    return parse_dtype(text).value_or(DType::e2m1) != DType::e2m1;
+  };
+  for (const Field& list : table.entries()) {
+    check_new_name(list, list.key(), scope_of(op), {});
+    if (list.key() == "seed") list.fail("the name 'seed' is taken by input sets");
+    Axis& axis = op.traits.emplace_back(Trait{read_values(list)}).axis;
+    if (axis.kind != Axis::Kind::word) continue;
+    if (!std::ranges::all_of(axis.texts, is_identifier))
+      list.fail("a trait holds integers, booleans, dtypes or identifiers");
+    if (std::ranges::all_of(axis.texts, is_dtype)) axis.kind = Axis::Kind::dtype;
+    for (const std::string& word : axis.texts) op.lets.emplace("'" + word + "'", word_value(word));
+  }
+  const TraitValues values = parse_traits(complete_traits(given, op.default_traits()));
+  for (auto& [axis, chosen] : op.traits) {
+    const std::string& text = values.at(axis.name);
+    chosen = std::ranges::find(axis.texts, text) - axis.texts.begin();
+    if (chosen == axis.texts.size())
+      throw Error(fmt::format("{} of {} is one of {}, not {}", axis.name, op.name, join(axis.texts, ", "),
+                              quote(text)));
+    op.lets.emplace(axis.name, axis.values[chosen]);
+    if (const auto dtype = parse_dtype(text); dtype && axis.kind == Axis::Kind::dtype)
+      op.lets.emplace(axis.name + ".bytes", dtype_bits(*dtype) / 8);
+  }
+}
+
+// Whether a table's `when` holds for the op's traits.
+bool applies(const Field& table, const Op& op) {
+  const std::optional<std::int64_t> when = table["when"].expr_or(1, scope_of(op)).constant();
+  if (!when) table["when"].fail("may depend on traits, but not on dimensions");
+  return when != 0;
+}
+
+void check_new_argument(const Field& name, const Op& op) {
+  check_new_name(name, name.text(), scope_of(op), op.tensors);
+  if (std::ranges::count(op.absent, name.text()) +
+          std::ranges::count(op.scalars, name.text(), &Recipe::Scalar::name) !=
+      0)
+    name.fail(fmt::format("the name {} is already taken", quote(name.text())));
+}
+
+void read_scalar(const Field& table, Op& op) {
+  table.allow({"name", "dtype", "value", "other"});
+  if (op.scalars.size() == kMaxScalars) table.fail(fmt::format("more than {} scalars", kMaxScalars));
+  check_new_argument(table["name"], op);
+  const DType type = read_dtype(table["dtype"], scope_of(op));
+  if (!is_real(type) && !is_integer(type) && type != DType::boolean)
+    table["dtype"].fail("a scalar is an integer, bool, f32 or f64");
+  const auto bits_of = [&](const Field& field) {
+    if (!field) field.fail("is missing");
+    const std::string text = is_real(type) ? fmt::format("{}", field.number()) : value_text(field);
+    std::uint64_t bits = 0;
+    field.blame([&] { bits = parse_scalar(type, text); });
+    return bits;
+  };
+  ScalarValues values = values_around(type, bits_of(table["value"]), op.scalars.size());
+  if (table["other"]) values.other = values.fallback = bits_of(table["other"]);
+  op.scalars.push_back({table["name"].text(), type});
+  op.scalar_values.push_back(values);
+}
+
+// Of the entries that apply to an output, the last one that names it counts, or else the last that names
+// none.
+void read_tolerances(const Field& list, Op& op) {
+  for (const Field& table : list.items()) {
+    table.allow({"rtol", "atol", "when", "output"});
+    const Tolerance tolerance = read_tolerance(table);
+    if (!applies(table, op)) continue;
+    if (!table["output"]) op.tolerance = tolerance;
+    for (const Field& output : table["output"].items()) {
+      if (std::ranges::count(op.absent, output.text()) != 0) continue;
+      const auto tensor = std::ranges::find(op.tensors, output.text(), &Buffer::name);
+      if (tensor == op.tensors.end() || !tensor->is_result())
+        output.fail("there is no output " + quote(output.text()));
+      std::erase_if(op.output_tolerances,
+                    [&](const OutputTolerance& own) { return own.output == output.text(); });
+      op.output_tolerances.push_back({output.text(), tolerance});
+    }
+  }
+}
+
+std::string as_written(const Field& tensor) {
+  std::string text;
+  for (const char* key : {"name", "dtype", "shape", "output", "weight", "strided", "when"}) {
+    for (const Field& item : tensor[key].items())
+      text += fmt::format("{}={};", key, item.type() == Field::Type::text ? item.text() : value_text(item));
+  }
+  return text;
 }
 
 void read_tensor(const Field& table, Op& op) {
   constexpr std::string_view kFills[] = {"normal", "uniform", "bits", "zeros", "ones", "iota"};
-  table.allow({"name", "dtype", "shape", "fill", "file", "output", "weight"});
+  table.allow({"name", "dtype", "shape", "fill", "file", "output", "weight", "strided", "when"});
+  check_new_argument(table["name"], op);
+  if (!applies(table, op)) {
+    op.absent.push_back(table["name"].text());
+    return;
+  }
   Buffer tensor = read_buffer(table, scope_of(op), op.tensors);
   Fill fill = table["fill"] ? static_cast<Fill>(table["fill"].one_of(kFills) + 1) : Fill::none;
   if (const Field file = table["file"]) {
@@ -46,7 +148,13 @@ void read_tensor(const Field& table, Op& op) {
   if (table["output"].flag()) tensor.use = fill == Fill::none ? Use::output : Use::inout;
   tensor.weight = table["weight"].flag();
   if (tensor.weight && tensor.is_result()) table["weight"].fail("an output cannot be a weight");
+  tensor.strided = table["strided"].flag();
+  if (tensor.strided && tensor.weight) table["strided"].fail("a weight is dense");
+  if (tensor.strided && tensor.shape.size() < 2)
+    table["strided"].fail("needs two dimensions or more, because the last stride is 1");
   op.tensors.push_back(tensor);
+  if (op.interface().stride_names().size() > kMaxStrides)
+    table["strided"].fail(fmt::format("more than {} strides in all", kMaxStrides));
   op.fills.push_back(fill);
 }
 
@@ -56,7 +164,7 @@ void read_inputs(const Field& top, Op& op) {
   const Expr::Scope scope = [&](std::string_view name) {
     return name == "seed" ? Expr::slot(op.dims.size()) : scope_of(op)(name);
   };
-  const Recipe blank{.dims = dims, .buffers = op.tensors};
+  const Recipe blank{.dims = dims, .buffers = op.tensors, .scalars = op.scalars};
 
   std::size_t unfilled = 0;
   while (unfilled < op.tensors.size() &&
@@ -64,13 +172,24 @@ void read_inputs(const Field& top, Op& op) {
     ++unfilled;
   if (unfilled == op.tensors.size()) op.inputs.push_back({"fill", {.recipe = blank}});
   for (const Field& table : top["inputs"].entries()) {
-    table.allow({"source", "step"});
-    InputSet set{table.key(), {table["source"].path(), blank}};
-    read_steps(table, scope, set.maker.recipe);
+    table.allow({"source", "step", "python", "typical"});
+    if (table.key().empty() || !made_of(table.key(), "_-"))
+      table.fail("a set's name is made of letters, digits, _ and -");
+    InputSet set{.name = table.key(), .maker = {.recipe = blank}, .typical = table["typical"].flag()};
+    if (table["python"]) {
+      if (table["source"] || table["step"]) table["python"].fail("takes the place of `source` and `step`");
+      set.python = read_python_function(table["python"]);
+    } else {
+      set.maker.source = table["source"].path();
+      set.maker.traits = op.traits;
+      read_steps(table, scope, op.absent, set.maker.recipe);
+    }
     op.inputs.push_back(set);
   }
-  if (op.inputs.empty())
-    top["tensor"].items()[unfilled]["fill"].fail("is missing, and the op has no [inputs.NAME]");
+  for (const Field& table : top["tensor"].items()) {
+    if (op.inputs.empty() && table["name"].text() == op.tensors[unfilled].name)
+      table["fill"].fail("is missing, and the op has no [inputs.NAME]");
+  }
 }
 
 void mark_activations(const Field& table, const Op& op, Layout& layout) {
@@ -81,7 +200,7 @@ void mark_activations(const Field& table, const Op& op, Layout& layout) {
     if (item["weight"].flag()) {
       item["weight"].fail(fmt::format(
           "{} cannot be a weight, because its size follows {} or it shares a step with an activation",
-          quote(name), op.dims[op.dynamic]));
+          quote(name), op.is_dynamic() ? op.dims[op.dynamic] : "the dynamic dimension"));
     }
     std::ranges::find(layout.buffers, name, &Buffer::name)->weight = false;
   }
@@ -98,9 +217,12 @@ Layout read_layout(const Field& table, const Op& op) {
 
   std::vector<Buffer> taken = op.tensors;
   const auto replace = [&](const std::string& name) {
+    if (std::ranges::count(op.absent, name) != 0) return;
     const auto tensor = std::ranges::find(layout.buffers, name, &Buffer::name);
     if (tensor == layout.buffers.end() || tensor->is_result())
       table["replaces"].fail("there is no input " + quote(name));
+    if (tensor->strided)
+      table["replaces"].fail(quote(name) + " is strided, and a packer reads dense tensors");
     packer.buffers.push_back(*tensor);
     layout.buffers.erase(tensor);
   };
@@ -122,7 +244,8 @@ Layout read_layout(const Field& table, const Op& op) {
   }
   if (taken.size() == op.tensors.size()) table["buffer"].fail("is missing");
   layout.packer.source = table["source"].path();
-  read_steps(table, scope, packer);
+  layout.packer.traits = op.traits;
+  read_steps(table, scope, op.absent, packer);
   mark_activations(table, op, layout);
   return layout;
 }
@@ -132,7 +255,11 @@ std::vector<Shape> read_suite(const Field& table, const Op& op) {
   std::vector<Shape> shapes;
   for (const Field& item : table["shapes"].items()) {
     const std::string& text = item.text();
-    item.blame([&] { op.check(shapes.emplace_back(parse_shape(text))); });
+    // A suite is for the default traits. With others, a shape is checked when it is swept.
+    item.blame([&] {
+      const Shape& shape = shapes.emplace_back(parse_shape(text));
+      if (op.chosen_traits() == op.default_traits()) op.check(shape);
+    });
   }
   if (shapes.empty()) table["shapes"].fail("needs at least one shape");
   return shapes;
@@ -140,22 +267,32 @@ std::vector<Shape> read_suite(const Field& table, const Op& op) {
 
 }  // namespace
 
-Op read_op(const std::filesystem::path& file) {
+Op read_op(const std::filesystem::path& file, std::string_view traits) {
   const Field top = Field::load(file);
   check_format(top);
   top.allow({"format", "name", "description", "dims", "dynamic", "flops", "tolerance", "require", "let",
-             "tensor", "suite", "inputs", "layout"});
+             "tensor", "suite", "inputs", "layout", "traits", "scalar", "reference", "bytes"});
   Op op{.name = top["name"].identifier(), .description = top["description"].text_or(""), .manifest = file};
   const Expr::Scope scope = scope_of(op);
   read_dims(top, op);
+  read_traits(top["traits"], traits, op);
   read_lets(top["let"], scope, {}, op.lets);
   op.flops = top["flops"].expr_or(0, scope);
-  if (top["tolerance"]) op.tolerance = read_tolerance(top["tolerance"]);
+  if (top["bytes"]) op.touched = top["bytes"].expr(scope);
   op.require = top["require"].exprs(scope);
 
-  for (const Field& table : top["tensor"].items()) read_tensor(table, op);
+  for (const Field& table : top["tensor"].items()) {
+    read_tensor(table, op);
+    if (!op.traits.empty()) op.tensors_as_written += as_written(table);
+  }
   if (std::ranges::none_of(op.tensors, &Buffer::is_result))
     top["tensor"].fail("needs one with output = true");
+  for (const Field& table : top["scalar"].items()) read_scalar(table, op);
+  read_tolerances(top["tolerance"], op);
+  if (const Field reference = top["reference"]) {
+    reference.allow({"python"});
+    op.reference = read_python_function(reference["python"]);
+  }
   read_inputs(top, op);
   op.layouts["plain"] = {.name = "plain", .buffers = op.tensors};
   for (const Field& table : top["layout"].entries()) op.layouts[table.key()] = read_layout(table, op);

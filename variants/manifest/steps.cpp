@@ -13,8 +13,13 @@ namespace {
 
 class StepReader {
  public:
-  StepReader(const Field& lists, const Expr::Scope& scope, Recipe& recipe)
-      : lists_(lists.entries()), scope_(scope), recipe_(recipe) {}
+  StepReader(const Field& lists, const Expr::Scope& scope, std::span<const std::string> absent,
+             Recipe& recipe)
+      : lists_(lists.entries()),
+        scope_(scope),
+        call_scope_(recipe.with_strides(scope)),
+        absent_(absent),
+        recipe_(recipe) {}
 
   void read_map(const Field& table) {
     table.allow({"name", "tensor", "dtype", "shape", "strides", "box", "swizzle", "l2_promotion"});
@@ -23,14 +28,19 @@ class StepReader {
     const std::string name = table["name"].text();
     check_new_name(table["name"], name, scope_, recipe_.buffers);
     if (std::ranges::count(map_names_, name) != 0) table["name"].fail("two tensor maps have this name");
+    if (is_absent(table["tensor"].text())) {
+      absent_maps_.push_back(name);
+      return;
+    }
     const std::size_t buffer = buffer_index(table["tensor"]);
-    const TensorMapSpec map{buffer,
-                            table["dtype"] ? table["dtype"].dtype() : recipe_.buffers[buffer].dtype,
-                            table["shape"].exprs(scope_),
-                            table["strides"].exprs(scope_),
-                            table["box"].exprs(scope_),
-                            table["swizzle"].expr_or(0, scope_),
-                            table["l2_promotion"].expr_or(0, scope_)};
+    const TensorMapSpec map{
+        buffer,
+        table["dtype"] ? read_dtype(table["dtype"], scope_) : recipe_.buffers[buffer].dtype,
+        table["shape"].exprs(scope_),
+        strides(table["strides"]),
+        table["box"].exprs(scope_),
+        table["swizzle"].expr_or(0, scope_),
+        table["l2_promotion"].expr_or(0, scope_)};
     if (map.shape.empty() || map.shape.size() > kMaxMapRank) table["shape"].fail("needs 1 to 5 extents");
     if (map.strides.size() + 1 != map.shape.size())
       table["strides"].fail("needs one entry fewer than `shape`");
@@ -43,7 +53,12 @@ class StepReader {
     Step step;
     if (table["clear"]) {
       table.allow({"clear", "when"});
+      if (is_absent(table["clear"].text())) {
+        recipe_.steps.push_back({.kind = Step::Kind::clear, .when = 0});
+        return;
+      }
       const std::size_t buffer = buffer_index(table["clear"]);
+      if (recipe_.buffers[buffer].strided) table["clear"].fail("a strided tensor cannot be cleared");
       if (recipe_.buffers[buffer].use == Buffer::Use::input)
         table["clear"].fail("an input cannot be cleared");
       step = {.kind = Step::Kind::clear,
@@ -54,8 +69,9 @@ class StepReader {
               .name = function(table["host"]),
               .args = args(table["args"]),
               .create = args(table["create"])};
-      if (std::ranges::any_of(step.create, [](const Arg& arg) { return arg.kind < Arg::Kind::integer; })) {
-        table["create"].fail("takes only numbers, because tensors change from call to call");
+      if (!std::ranges::all_of(step.create, &Arg::is_fixed_by_shape)) {
+        table["create"].fail(
+            "takes only numbers, because tensors, strides and scalars change from call to call");
       }
     } else {
       table.allow(
@@ -71,11 +87,32 @@ class StepReader {
       if (table["items"]) spread_items(table, step);
     }
     step.when = table["when"].expr_or(1, scope_);
+    for (const Field& item : table["args"].items()) {
+      if (step.when.constant() != 0 && item.type() == Field::Type::text &&
+          std::ranges::count(absent_maps_, item.text()) != 0)
+        item.fail("its tensor is absent for these traits, so the step needs a `when`");
+    }
     if (recipe_.steps.size() == kMaxSteps) table.fail(fmt::format("more than {} steps", kMaxSteps));
     recipe_.steps.push_back(step);
   }
 
  private:
+  bool is_absent(std::string_view name) const { return std::ranges::count(absent_, name) != 0; }
+
+  // An absent tensor's strides are 0.
+  Expr with_strides(const Field& field) const {
+    return field.expr([&](std::string_view name) -> std::optional<Expr> {
+      const std::size_t dot = name.find(".stride(");
+      return dot != std::string_view::npos && is_absent(name.substr(0, dot)) ? Expr(0) : call_scope_(name);
+    });
+  }
+
+  std::vector<Expr> strides(const Field& list) const {
+    std::vector<Expr> exprs;
+    for (const Field& item : list.items()) exprs.push_back(with_strides(item));
+    return exprs;
+  }
+
   std::size_t buffer_index(const Field& field) const {
     const auto found = std::ranges::find(recipe_.buffers, field.text(), &Buffer::name);
     if (found == recipe_.buffers.end()) field.fail("there is no tensor or workspace " + quote(field.text()));
@@ -139,31 +176,41 @@ class StepReader {
         return {.kind = Arg::Kind::buffer, .value = buffer - recipe_.buffers.begin()};
       const auto map = std::ranges::find(map_names_, field.text());
       if (map != map_names_.end()) return {.kind = Arg::Kind::tensor_map, .value = map - map_names_.begin()};
+      const auto scalar = std::ranges::find(recipe_.scalars, field.text(), &Recipe::Scalar::name);
+      const bool null = is_absent(field.text()) || std::ranges::count(absent_maps_, field.text()) != 0;
+      if ((null || scalar != recipe_.scalars.end()) && scope_(field.text()))
+        field.fail(quote(field.text()) + " is the op's name for something else than this axis or [let]");
+      if (scalar != recipe_.scalars.end())
+        return {Arg::Kind::scalar, scalar->dtype, scalar - recipe_.scalars.begin()};
+      if (null) return {Arg::Kind::null, DType::u64, 0};
     }
     if (field.type() == Field::Type::real)
       return {Arg::Kind::real, DType::f32, std::bit_cast<std::int64_t>(field.number())};
-    if (field.type() != Field::Type::table) return {.value = field.expr(scope_)};
+    if (field.type() != Field::Type::table) return {.value = with_strides(field)};
 
     field.allow({"type", "value"});
-    const DType type = field["type"].dtype();
-    const bool real = type == DType::f32 || type == DType::f64;
+    const DType type = read_dtype(field["type"], scope_);
+    const bool real = is_real(type);
     if (!real && !is_integer(type)) field["type"].fail("a scalar is an integer, f32 or f64");
     if (real && field["value"].type() == Field::Type::real) {
       return {Arg::Kind::real, type, std::bit_cast<std::int64_t>(field["value"].number())};
     }
-    return {Arg::Kind::integer, type, field["value"].expr(scope_)};
+    return {Arg::Kind::integer, type, with_strides(field["value"])};
   }
 
   std::vector<Field> lists_;
   const Expr::Scope& scope_;
+  const Expr::Scope call_scope_;
+  std::span<const std::string> absent_;
   Recipe& recipe_;
-  std::vector<std::string> map_names_;
+  std::vector<std::string> map_names_, absent_maps_;
 };
 
 }  // namespace
 
-void read_steps(const Field& parent, const Expr::Scope& scope, Recipe& recipe) {
-  StepReader reader(parent["lists"], scope, recipe);
+void read_steps(const Field& parent, const Expr::Scope& scope, std::span<const std::string> absent,
+                Recipe& recipe) {
+  StepReader reader(parent["lists"], scope, absent, recipe);
   for (const Field& table : parent["tensor_map"].items()) reader.read_map(table);
   for (const Field& table : parent["step"].items()) reader.read_step(table);
   if (recipe.steps.empty()) parent["step"].fail("is missing: there must be a step to run");

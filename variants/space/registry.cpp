@@ -86,6 +86,17 @@ Registry::Registry(const std::vector<fs::path>& folders) {
   }
 }
 
+Registry::Registry(const Registry& other, const Op& op, std::string_view traits) : ops_(other.ops_) {
+  ops_.at(op.name) = read_op(op.manifest, traits);
+  std::set<fs::path> manifests;
+  for (const Family* family : other.families(op)) manifests.insert(family->manifest);
+  for (const fs::path& file : manifests) {
+    read_families(
+        file, [this](std::string_view name) -> const Op& { return ops_.find(name)->second; },
+        [this](const Family& family) { add(families_, family); });
+  }
+}
+
 const Op& Registry::op(std::string_view name) const { return find(ops_, "op", name); }
 
 const Family& Registry::family(std::string_view name) const { return find(families_, "family", name); }

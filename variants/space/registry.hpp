@@ -22,6 +22,9 @@ class Registry {
   Registry(const Registry&) = delete;
   Registry& operator=(const Registry&) = delete;
 
+  /// One op and its families, read again for these traits. In `other`, each op has its defaults.
+  Registry(const Registry& other, const Op& op, std::string_view traits);
+
   const std::map<std::string, Op, std::less<>>& ops() const { return ops_; }
   const Op& op(std::string_view name) const;
   const Family& family(std::string_view name) const;

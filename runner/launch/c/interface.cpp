@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstring>
 #include <mutex>
 #include <set>
 #include <tilebook/launch.hpp>
@@ -26,6 +27,11 @@ struct tilebook_launcher {
   tilebook::Launcher launcher;
   tilebook_table table{launcher.table()};
 };
+struct tilebook_call {
+  tilebook::BoundCall call;
+  std::size_t tensors;
+  std::vector<tilebook::ScalarSpec> scalars;
+};
 // NOLINTEND(readability-identifier-naming)
 
 namespace {
@@ -33,6 +39,7 @@ namespace {
 using namespace tilebook;
 
 static_assert(TILEBOOK_E2M1X2 == static_cast<int>(DType::e2m1x2) &&
+              TILEBOOK_E5M2 == static_cast<int>(DType::e5m2) &&
               TILEBOOK_PLAIN == static_cast<int>(TensorSpec::Role::plain));
 static_assert(TILEBOOK_MAX_RANK == Tensor::kMaxRank && TILEBOOK_MAX_RANK == kMaxDims);
 
@@ -68,10 +75,22 @@ Struct& sized(Struct* given, std::size_t least = sizeof(Struct)) {
   return *given;
 }
 
+// A smaller one, down to `least`, is an older caller's, and gets the fields that it has.
 template <class Struct>
-void fill(Struct* target, Struct value) {
-  value.size = sized(target).size;
-  *target = value;
+void fill(Struct* target, Struct value, std::size_t least = sizeof(Struct)) {
+  value.size = sized(target, least).size;
+  std::memcpy(target, &value, std::min(value.size, sizeof value));
+}
+
+// The first one's size is the distance from each to the next.
+template <class Struct>
+const Struct& nth(const Struct* first, std::size_t index) {
+  return sized(
+      reinterpret_cast<const Struct*>(reinterpret_cast<const char*>(first) + (index * sized(first).size)));
+}
+
+Number number_of(bool real, tilebook_value value) {
+  return real ? Number(value.real) : Number(value.integer);
 }
 
 template <class T>
@@ -104,7 +123,9 @@ TableOptions options_of(const tilebook_options* given) {
           options.exact_only != 0,
           text_or(options.fallback_arch),
           false,
-          options.size >= sizeof options ? options.calls : 0};
+          options.size >= offsetof(tilebook_options, traits) ? options.calls : 0,
+          options.size >= sizeof options ? text_or(options.traits) : "",
+          options.size >= sizeof options ? text_or(options.inputs) : ""};
 }
 
 class TensorList {
@@ -113,8 +134,7 @@ class TensorList {
     if (count > tensors_.size())
       throw Error("an op has at most " + std::to_string(tensors_.size()) + " tensors");
     for (std::size_t i = 0; i < count; ++i) {
-      const auto& tensor = sized(reinterpret_cast<const tilebook_tensor*>(
-          reinterpret_cast<const char*>(first) + (i * sized(first).size)));
+      const tilebook_tensor& tensor = nth(first, i);
       const auto rank = static_cast<std::size_t>(tensor.rank);
       tensors_[i] = Tensor(need(tensor.name), tensor.data, static_cast<DType>(tensor.dtype),
                            sizes_of(tensor.shape, rank),
@@ -177,8 +197,19 @@ void tilebook_table_free(tilebook_table* table) { delete table; }
 tilebook_status tilebook_table_describe(const tilebook_table* table, tilebook_table_info* info) {
   return attempt([&] {
     const Table& own = need(table)->table;
-    fill(info, {0, own.op().c_str(), own.device().c_str(), own.layout().c_str(), own.cache().c_str(),
-                own.dims().size(), detail::TableData::of(own).section().dynamic});
+    const detail::Section& section = detail::TableData::of(own).section();
+    fill(info,
+         {0,
+          own.op().c_str(),
+          own.device().c_str(),
+          own.layout().c_str(),
+          own.cache().c_str(),
+          own.dims().size(),
+          section.fixed ? own.dims().size() : section.dynamic,
+          {},
+          own.traits().c_str(),
+          own.inputs().c_str()},
+         offsetof(tilebook_table_info, traits));
     std::ranges::transform(own.dims(), info->dims, [](const std::string& name) { return name.c_str(); });
   });
 }
@@ -222,14 +253,25 @@ tilebook_status tilebook_launcher_tensor(const tilebook_launcher* launcher, cons
     const TensorSpec found = item(need(launcher)->launcher.tensors(sizes_of(shape, rank)), index);
     if (found.shape.size() > TILEBOOK_MAX_RANK)
       throw Error("tensor " + quote(found.name) + " has too many dimensions");
-    fill(spec, {0,
-                kept(found.name),
-                static_cast<int32_t>(found.role),
-                static_cast<int32_t>(found.dtype),
-                found.shape.size(),
-                {},
-                found.bytes});
+    fill(spec,
+         {0,
+          kept(found.name),
+          static_cast<int32_t>(found.role),
+          static_cast<int32_t>(found.dtype),
+          found.shape.size(),
+          {},
+          found.bytes,
+          found.strided},
+         offsetof(tilebook_tensor_spec, strided));
     std::ranges::copy(found.shape, spec->shape);
+  });
+}
+
+tilebook_status tilebook_launcher_scalar(const tilebook_launcher* launcher, size_t index,
+                                         tilebook_scalar_spec* spec) {
+  return attempt([&] {
+    const ScalarSpec& found = item(need(launcher)->launcher.scalars(), index);
+    fill(spec, {0, found.name.c_str(), static_cast<int32_t>(found.dtype)});
   });
 }
 
@@ -269,9 +311,55 @@ void tilebook_weights_free(tilebook_weights* weights) { delete weights; }
 tilebook_status tilebook_launch(const tilebook_launcher* launcher, const int64_t* shape, size_t rank,
                                 const tilebook_weights* weights, const tilebook_tensor* tensors, size_t count,
                                 void* workspace, size_t workspace_bytes, void* stream) {
+  return tilebook_launch_with(launcher, shape, rank, weights, tensors, count, nullptr, 0, workspace,
+                              workspace_bytes, stream);
+}
+
+tilebook_status tilebook_launch_with(const tilebook_launcher* launcher, const int64_t* shape, size_t rank,
+                                     const tilebook_weights* weights, const tilebook_tensor* tensors,
+                                     size_t count, const tilebook_scalar* scalars, size_t scalar_count,
+                                     void* workspace, size_t workspace_bytes, void* stream) {
   return attempt([&] {
     const Weights none;
+    std::array<Scalar, kMaxScalars> values;
+    if (scalar_count > values.size())
+      throw Error("an op has at most " + std::to_string(values.size()) + " scalars");
+    for (std::size_t i = 0; i < scalar_count; ++i) {
+      const tilebook_scalar& scalar = nth(scalars, i);
+      values[i] = {need(scalar.name), number_of(scalar.is_real != 0, scalar.value)};
+    }
     need(launcher)->launcher.launch(sizes_of(shape, rank), weights != nullptr ? weights->weights : none,
-                                    TensorList(tensors, count).view(), {workspace, workspace_bytes}, stream);
+                                    TensorList(tensors, count).view(), Scalars(values.data(), scalar_count),
+                                    {workspace, workspace_bytes}, stream);
+  });
+}
+
+tilebook_status tilebook_bind(const tilebook_launcher* launcher, const int64_t* shape, size_t rank,
+                              const tilebook_weights* weights, const tilebook_tensor* tensors, size_t count,
+                              tilebook_call** call) {
+  return create(call, [&] {
+    const Launcher& own = need(launcher)->launcher;
+    const BoundCall bound = own.bind(sizes_of(shape, rank), weights != nullptr ? weights->weights : Weights(),
+                                     TensorList(tensors, count).view());
+    return tilebook_call{bound, count, own.scalars()};
+  });
+}
+
+void tilebook_call_free(tilebook_call* call) { delete call; }
+
+size_t tilebook_call_workspace_bytes(const tilebook_call* call) {
+  return call != nullptr ? call->call.workspace_bytes() : 0;
+}
+
+tilebook_status tilebook_call_launch(const tilebook_call* call, const void* const* pointers,
+                                     const tilebook_value* scalars, void* workspace, size_t workspace_bytes,
+                                     void* stream) {
+  return attempt([&] {
+    const std::size_t count = need(call)->scalars.size();
+    std::array<Number, kMaxScalars> values;
+    for (std::size_t i = 0; i < count; ++i)
+      values[i] = number_of(is_real(call->scalars[i].dtype), need(scalars)[i]);
+    call->call.launch(detail::List<const void*>(need(pointers), call->tensors),
+                      detail::List<Number>(values.data(), count), {workspace, workspace_bytes}, stream);
   });
 }

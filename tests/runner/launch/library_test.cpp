@@ -6,15 +6,12 @@
 #include <thread>
 
 #include "db/lookup/misses.hpp"
+#include "support/allocations.hpp"
 #include "support/books.hpp"
 #include "support/programs.hpp"
 
-namespace {
-thread_local std::size_t allocations = 0;
-}
-
 void* operator new(std::size_t bytes) {
-  ++allocations;
+  ++tilebook::test::allocations;
   if (void* memory = std::malloc(bytes)) return memory;
   throw std::bad_alloc();
 }

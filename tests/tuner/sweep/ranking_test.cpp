@@ -32,6 +32,21 @@ TEST(Ranking, TheWinnerSoFarStaysAheadOnlyWithinNoise) {
   EXPECT_THAT(order({unconfirmed, timed("new", {100})}), ElementsAre("new", "old"));
 }
 
+TEST(Ranking, WithinThreePercentTheOneThatIsFasterOnOtherTypicalInputsWins) {
+  const auto both = [](const std::string& name, float time_us, double typical_us, bool winner = false) {
+    Finalist finalist = timed(name, {time_us}, winner);
+    finalist.typical_us["outliers"] = typical_us;
+    return finalist;
+  };
+  EXPECT_THAT(order({both("a", 100, 150), both("b", 102.9F, 110), both("c", 103.1F, 100)}),
+              ElementsAre("b", "a", "c"));
+  EXPECT_THAT(order({both("old", 100, 150, true), both("new", 102, 110)}), ElementsAre("new", "old"));
+  EXPECT_THAT(order({both("old", 102, 110, true), both("new", 100, 150)}), ElementsAre("old", "new"));
+  EXPECT_THAT(order({both("old", 100, 102, true), both("new", 100.5F, 100)}), ElementsAre("old", "new"));
+  EXPECT_EQ(data_dependence(both("a", 100, 109)), "");
+  EXPECT_EQ(data_dependence(both("a", 100, 111)), "1.11x as long on outliers");
+}
+
 TEST(Ranking, EachLayoutIsRankedByItselfWithBaselinesLastAndFailuresLeftOut) {
   std::vector<Finalist> all = {timed("baseline", {1}), timed("wrong", {2}), timed("plain", {9}),
                                timed("packed", {20}, true)};

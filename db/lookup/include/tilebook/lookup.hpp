@@ -21,7 +21,8 @@ class TableData;
 // The version of these classes' binary interface, which is then a part of their symbols.
 inline namespace v0 {
 
-/// The book is sound, but has no winners for the op, device, cache mode or layout that was asked for.
+/// The book is sound, but has no winners for the op, device, traits, inputs, cache mode or layout that was
+/// asked for.
 class NotInBook : public Error {
  public:
   using Error::Error;
@@ -77,6 +78,8 @@ struct TableOptions {
   std::string fallback_arch{};  ///< if the book lacks the device, take one of this architecture: `sm_90a`
   bool launchable = false;      ///< only variants whose binaries the book holds; a Launcher sets it
   std::int64_t calls = 0;       ///< timed after each flush; by default the number that covers most shapes
+  std::string traits{};         ///< `T=f16,causal=true`, in any order; those left out have the op's defaults
+  std::string inputs{};         ///< the input set that the winners were timed on; by default the op's first
 };
 
 /// The answers for one op on one device, in one layout and cache mode. Copies share them.
@@ -93,6 +96,12 @@ class Table {
   const std::string& op() const noexcept;
   const std::string& layout() const noexcept;
   const std::string& cache() const noexcept;
+
+  /// Every trait of the op, sorted by name: `T=f16,causal=true`.
+  const std::string& traits() const noexcept;
+
+  /// The input set that its winners were timed on; empty for the op's first.
+  const std::string& inputs() const noexcept;
 
   /// The device whose measurements answer. It differs from the one asked for after a fallback.
   const std::string& device() const noexcept;

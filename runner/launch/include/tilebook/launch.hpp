@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <tilebook/dtype.hpp>
 #include <tilebook/lookup.hpp>
@@ -11,6 +12,7 @@ namespace tilebook {
 namespace detail {
 class Engine;
 struct WeightsData;
+struct Binding;
 
 /// A view of a braced list, a vector or an array, for parameters.
 template <class T>
@@ -32,8 +34,9 @@ struct LocalDevice {
 /// This machine's devices, GPUs first and the CPU last. It opens no GPU context.
 std::vector<LocalDevice> local_devices();
 
-/// The caller's memory, under one of the op's tensor names. It is dense, row-major and aligned to 16 bytes;
-/// anything else is refused when it is used. `u8` stands for any of the one-byte formats.
+/// The caller's memory, under one of the op's tensor names. It is row-major, aligned to 16 bytes, and dense
+/// unless the op calls it `strided`; anything else is refused when it is used. `u8` stands for any of the
+/// one-byte formats.
 struct Tensor {
   static constexpr std::size_t kMaxRank = 8;
 
@@ -68,7 +71,35 @@ struct TensorSpec {
   Role role = Role::input;
   DType dtype = DType::u8;
   std::vector<std::int64_t> shape;
-  std::size_t bytes = 0;
+  std::size_t bytes = 0;  ///< if it is dense
+  bool strided = false;   ///< it may have strides: the last is 1, and the others are multiples of 16 bytes
+};
+
+/// The value of a scalar. An integer may be given for a real one, but not the reverse.
+struct Number {
+  Number() noexcept {}  // NOLINT(modernize-use-equals-default): an array of them is not worth clearing
+  Number(double value) noexcept : is_real(true), real(value) {}
+  template <std::integral Integer>
+  Number(Integer value) noexcept : is_real(false), integer(static_cast<std::int64_t>(value)) {}
+
+  bool is_real;
+  union {
+    double real;
+    std::int64_t integer;
+  };
+};
+
+/// A value for one of the op's scalars. The name is not copied.
+struct Scalar {
+  std::string_view name;
+  Number value;
+};
+
+using Scalars = detail::List<Scalar>;
+
+struct ScalarSpec {
+  std::string name;
+  DType dtype = DType::f32;
 };
 
 /// Scratch memory on the device, with any contents and alignment. Launches that may overlap need one each.
@@ -92,6 +123,25 @@ class Weights {
   std::shared_ptr<const detail::WeightsData> data_;
 };
 
+/// A launch whose variant, weights, shape and strides are settled. It keeps its launcher and its weights
+/// alive. Any thread may launch it, and copies share everything.
+class BoundCall {
+ public:
+  std::size_t workspace_bytes() const noexcept;
+
+  /// `pointers` are in the order of the tensors that were bound, and `scalars` in that of
+  /// `Launcher::scalars`. It allocates nothing, and a graph may capture it.
+  void launch(detail::List<const void*> pointers, detail::List<Number> scalars, Workspace workspace,
+              void* stream = nullptr) const;
+
+ private:
+  friend class Launcher;
+  BoundCall() = default;
+
+  std::shared_ptr<const detail::Engine> engine_;
+  std::shared_ptr<const detail::Binding> binding_;
+};
+
 /// One op on one device. Any thread may call any method, and copies share everything. Loaded kernels stay
 /// until the process ends, so a captured graph outlives its launcher and its book.
 ///
@@ -106,6 +156,9 @@ class Launcher {
 
   /// Every tensor that `launch`, `pack` and `adopt` take for this shape.
   std::vector<TensorSpec> tensors(Sizes shape) const;
+
+  /// The op's scalars, in the order of its manifest.
+  const std::vector<ScalarSpec>& scalars() const noexcept;
 
   /// Packs plain weights into new memory on the device, which the result owns. The work is put on `stream`,
   /// and when that is done the plain ones may be freed. The dynamic dimension may have any size.
@@ -129,6 +182,13 @@ class Launcher {
   /// does nothing.
   void launch(Sizes shape, const Weights& weights, Tensors tensors, Workspace workspace,
               void* stream = nullptr) const;
+
+  /// The same for an op with scalars, each of which must be given.
+  void launch(Sizes shape, const Weights& weights, Tensors tensors, Scalars scalars, Workspace workspace,
+              void* stream = nullptr) const;
+
+  /// Does once all of a launch that does not change from call to call. The tensors' `data` is ignored.
+  BoundCall bind(Sizes shape, const Weights& weights, Tensors tensors) const;
 
  private:
   std::shared_ptr<const detail::Engine> engine_;

@@ -8,7 +8,26 @@
 namespace tilebook::support {
 
 // These follow DType, Fill and Support::Task in the host code.
-enum class Type { i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64, e4m3, e8m0, e2m1x2 };
+enum class Type {
+  i8,
+  u8,
+  i16,
+  u16,
+  i32,
+  u32,
+  i64,
+  u64,
+  f16,
+  bf16,
+  f32,
+  f64,
+  e4m3,
+  e8m0,
+  e2m1x2,
+  e2m1,
+  boolean,
+  e5m2
+};
 enum class Fill { none, normal, uniform, bits, zeros, ones, iota };
 enum class Task { fill, compare, differ, guard, checksum, read, decode };
 
@@ -47,6 +66,8 @@ TB_FN double load(Type type, const u8* data, i64 index) {
       return load_as<double>(data, index);
     case Type::e4m3:
       return e4m3_to_float(data[index]);
+    case Type::e5m2:
+      return f16_to_float(static_cast<u16>(data[index] << 8));
     case Type::e8m0:
       return e8m0_to_float(data[index]);
     default:
@@ -67,6 +88,10 @@ TB_FN u64 encode(Type type, double value) {
       return bit_cast<u64>(value);
     case Type::e4m3:
       return float_to_e4m3(single);
+    case Type::e5m2:
+      return (float_to_f16(smaller(single, 57344.0F)) + 0x80U) >> 8;
+    case Type::boolean:
+      return value > 0 ? 1 : 0;
     case Type::e8m0:
       return (bit_cast<u32>(single) >> 23) & 255;
     case Type::e2m1x2:
@@ -78,6 +103,7 @@ TB_FN u64 encode(Type type, double value) {
 
 TB_FN u64 draw(Type type, Fill fill, i64 index, Random& random) {
   const bool integer = type <= Type::u64;
+  if (type == Type::boolean && (fill == Fill::uniform || fill == Fill::bits)) return random.bits() & 1;
   switch (fill) {
     case Fill::normal:
       return encode(type, random.normal() * (integer ? 16 : 1));

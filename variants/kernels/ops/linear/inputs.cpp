@@ -4,6 +4,7 @@
 // scale for each row, and outliers among the activations. A block of K is scaled up in A by as much as it is
 // scaled down in the weights, so that every block shows in the result.
 #include "../normal_inputs.hpp"
+#include "../outlier_inputs.hpp"
 
 namespace {
 

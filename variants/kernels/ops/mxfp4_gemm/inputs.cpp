@@ -4,6 +4,7 @@
 // and scales from 2^-60 to 2^60. A block of K is scaled up in A by as much as it is scaled down in B, so that
 // every block shows in the result and fp32 sums are exact in any order.
 #include "../normal_inputs.hpp"
+#include "../outlier_inputs.hpp"
 
 namespace {
 

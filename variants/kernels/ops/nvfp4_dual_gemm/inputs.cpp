@@ -1,8 +1,15 @@
 // The input sets of nvfp4_dual_gemm. `operand` is 0 for A, and 1 or 2 for the weights.
-#include <tilebook/formats.hpp>
-#include <tilebook/random.hpp>
+#include "../outlier_inputs.hpp"
 
-using namespace tilebook;
+TB_KERNEL(outlier_operand, u8* codes, u8* scales, int m, int k, int seed) {
+  TB_FOR_EACH (group, i64{m} * k / 16) {
+    Random random(seed, 1, group);
+    float values[16];
+    for (int i = 0; i < 16; ++i)
+      values[i] = outlier_activation(seed, static_cast<int>(16 * group % k) + i, k, random);
+    scales[group] = nvfp4_quantize(values, codes + 8 * group);
+  }
+}
 
 // The leaderboard's: magnitudes up to 1.5, and scales even in [0, 1).
 TB_KERNEL(mild_operand, u8* codes, u8* scales, int rows, int k, int seed, int operand) {
