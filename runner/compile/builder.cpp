@@ -5,6 +5,7 @@
 
 #include "runner/compile/cache.hpp"
 #include "runner/compile/codegen.hpp"
+#include "runner/compile/plain_macros.hpp"
 #include "runner/compile/toolkit.hpp"
 #include "variants/core/hash.hpp"
 #include "variants/core/text.hpp"
@@ -19,6 +20,19 @@ constexpr std::size_t kLongestLog = 4000;
 std::string shorten(std::string_view log) {
   const std::string first = first_error(log);
   return std::string(trim(log.substr(first.empty() ? 0 : log.find(first), kLongestLog)));
+}
+
+// A .cpp file beside a family's kernel steps is for the host's compiler, as it is in any CUDA project.
+bool nvcc_builds_host_steps(const Family& family) {
+  return family.compiler == "nvcc" && (family.source.empty() || family.host_source.extension() == ".cu");
+}
+
+std::string error_of(const BuildPlan::Unit& unit, const Binary& binary) {
+  if (binary.log.empty()) return "the compiler failed";
+  std::string log = shorten(binary.log);
+  if (unit.steps == Step::Kind::host && unit.job.compiler == "host" && unit.job.source.ends_with(".cu"))
+    log.insert(std::min(log.find('\n'), log.size()), " (for CUDA in a host_source, say compiler = \"nvcc\")");
+  return log;
 }
 
 }  // namespace
@@ -70,8 +84,8 @@ void Builder::add_unit(BuildPlan& plan, Step::Kind steps, const Sources& sources
                        const Target& target) {
   if (std::ranges::count(plan.recipe.steps, steps, &Step::kind) == 0) return;
   const bool host = steps == Step::Kind::host;
-  job.compiler = host ? "host" : compiler_for(target, job.compiler);
-  job.arch = host ? "any" : target.arch;
+  if (!host) job.compiler = compiler_for(target, job.compiler);
+  job.arch = host && job.compiler == "host" ? "any" : target.arch;
   const std::string& version = pool_.version(job.compiler);
   if (job.compiler.starts_with("nv")) require_toolkit_for(job.arch, version);
   job.source = sources.file;
@@ -81,7 +95,7 @@ void Builder::add_unit(BuildPlan& plan, Step::Kind steps, const Sources& sources
   const Epilogue epilogue = write_epilogue(plan.recipe, host                      ? Entries::host
                                                         : target.backend == "cpu" ? Entries::cpu
                                                                                   : Entries::gpu);
-  job.epilogue = epilogue.text;
+  job.epilogue = shield_from_macros(epilogue.text, sources.macros);
   job.entries = epilogue.entries;
 
   job.include.assign(sources.include.begin(), sources.include.end());
@@ -123,7 +137,7 @@ BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView 
 
   CompileJob job{.compiler = family.compiler, .name = variant.name()};
   try {
-    job.prelude = define_axes(variant, slots);
+    job.prelude = with_plain_macros(define_axes(variant, slots), family.macros);
     for (const Options& options : family.options) {
       if (options.when.evaluate(slots) != 0)
         job.flags.insert(job.flags.end(), options.flags.begin(), options.flags.end());
@@ -133,23 +147,33 @@ BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView 
   }
   Sources sources{family.source, family.include, family.constants};
   for (const Axis& axis : family.axes) sources.axes.push_back(axis.name);
+  sources.macros = family.macros;
+  std::erase_if(sources.axes,
+                [&](const std::string& name) { return std::ranges::count(family.macros, name) != 0; });
   sources.flags = parse_flags(job.flags, family.compiler == "nvcc");
   if (target.backend == "cpu") job.libraries = family.libraries;
   add_unit(plan, Step::Kind::kernel, sources, job, target);
-  if (const std::string reason = target.model || plan.units.empty() ? "" : why_too_old(family, plan.compiler);
-      !reason.empty())
-    plan.why_invalid = "error: " + family.name + " " + reason;
 
   // Of a GPU compiler's options, the host's gets the macros and folders. A header that is forced on kernels
   // may hold device code.
-  if (target.backend != "cpu") {
+  const bool with_nvcc = nvcc_builds_host_steps(family);
+  const bool has_device_code = !plan.units.empty() || with_nvcc;
+  if (target.backend != "cpu" && !with_nvcc) {
     std::erase_if(sources.flags, [&](const Flag& flag) {
       return flag.kind == Flag::Kind::other || (flag.has_path() && !flag.is_folder() && !plan.units.empty());
     });
   }
   job.libraries = family.libraries;
+  job.compiler = with_nvcc ? "nvcc_host" : "host";
   sources.file = family.host_source;
   add_unit(plan, Step::Kind::host, sources, job, target);
+
+  if (target.model && with_nvcc) {
+    plan.why_invalid = "error: the instruction model cannot run the kernels that a host step launches";
+  } else if (const std::string reason = why_too_old(family, plan.compiler);
+             !target.model && has_device_code && !reason.empty()) {
+    plan.why_invalid = "error: " + family.name + " " + reason;
+  }
   return plan;
 }
 
@@ -171,7 +195,8 @@ void Builder::continue_build(const std::shared_ptr<const BuildPlan>& plan, std::
   const auto take = [=, this, &unit](const Binary& binary, const std::exception_ptr& trouble) mutable {
     built.trouble = trouble;
     built.transient = binary.transient;
-    if (!binary.ok) built.error = binary.log.empty() ? "the compiler failed" : shorten(binary.log);
+    if (!binary.ok) built.error = error_of(unit, binary);
+    if (binary.ok && !trim(binary.log).empty()) built.warnings.append(trim(binary.log)) += '\n';
     (unit.steps == Step::Kind::host ? built.image.host_binary : built.image.binary) = binary.bytes;
     if (!binary.needs.empty()) built.image.needs = binary.needs;
     auto symbol = binary.symbols.begin();

@@ -35,6 +35,7 @@ struct Built {
   std::string error;           // what the compiler said, if it failed
   bool transient = false;      // that failure may be the machine's, as with a library that is not installed
   std::exception_ptr trouble;  // set if the machine is at fault
+  std::string warnings;        // what the compiler said of the units that it did build, now or for the cache
 };
 
 /// Makes programs from variants and routines. Call it from one thread.
@@ -66,6 +67,7 @@ class Builder {
     std::vector<std::filesystem::path> include;
     std::vector<std::string> axes;
     std::vector<Flag> flags;
+    std::vector<std::string> macros;
   };
 
   std::future<Built> start(const BuildPlan& plan);

@@ -2,7 +2,10 @@
 
 #include <elf.h>
 
+#include <algorithm>
+#include <cstdint>
 #include <cstring>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <tilebook/error.hpp>
 
@@ -12,7 +15,7 @@ namespace {
 constexpr unsigned kMetadataNote = 32;  // NT_AMDGPU_METADATA, in MessagePack
 
 template <class Record>
-Record read_record(const std::string& elf, std::size_t offset) {
+Record read_record(std::string_view elf, std::size_t offset) {
   if (offset > elf.size() || elf.size() - offset < sizeof(Record))
     throw Error("the compiler wrote a damaged binary");
   Record record{};
@@ -20,7 +23,7 @@ Record read_record(const std::string& elf, std::size_t offset) {
   return record;
 }
 
-std::vector<Elf64_Shdr> sections_of(const std::string& elf) {
+std::vector<Elf64_Shdr> sections_of(std::string_view elf) {
   if (!elf.starts_with(ELFMAG)) throw Error("the compiler wrote no ELF binary");
   const auto file = read_record<Elf64_Ehdr>(elf, 0);
   std::vector<Elf64_Shdr> sections(file.e_shnum);
@@ -42,7 +45,81 @@ std::string metadata_of(const std::string& elf) {
   return "";
 }
 
+std::string name_at(std::string_view elf, const Elf64_Shdr& names, std::size_t offset) {
+  const std::string_view rest = elf.substr(std::min<std::size_t>(names.sh_offset + offset, elf.size()));
+  return std::string(rest.substr(0, rest.find('\0')));
+}
+
+// A cubin's section of this type is a list of attributes. `cuobjdump -elf` shows them with their names.
+constexpr unsigned kCudaInfo = SHT_LOPROC;
+
+struct Attribute {
+  static constexpr std::uint8_t kWithData = 4;      // a form: `value` counts the bytes that follow
+  static constexpr std::uint8_t kFrameSize = 0x11;  // EIATTR_FRAME_SIZE
+  static constexpr std::uint8_t kStackSize = 0x12;  // EIATTR_MIN_STACK_SIZE, with the frames of callees
+  static constexpr std::uint8_t kRegisters = 0x2F;  // EIATTR_REGCOUNT
+
+  std::uint8_t form;
+  std::uint8_t kind;
+  std::uint16_t value;
+};
+
+// The data of each of those three.
+struct SymbolCount {
+  std::uint32_t symbol;
+  std::int32_t count;  // a stack's is -1 where the kernel recurses
+};
+
+void add_kernels(std::string_view cubin, std::vector<CubinKernel>& kernels) {
+  const std::vector<Elf64_Shdr> sections = sections_of(cubin);
+  std::map<std::uint32_t, CubinKernel> by_symbol;
+  for (const Elf64_Shdr& section : sections) {
+    for (std::size_t at = 0; section.sh_type == kCudaInfo && at < section.sh_size;) {
+      const auto attribute = read_record<Attribute>(cubin, section.sh_offset + at);
+      const std::size_t data = section.sh_offset + at + sizeof attribute;
+      at += sizeof attribute + (attribute.form == Attribute::kWithData ? attribute.value : 0);
+      const bool registers = attribute.kind == Attribute::kRegisters;
+      if (attribute.form != Attribute::kWithData ||
+          (!registers && attribute.kind != Attribute::kFrameSize && attribute.kind != Attribute::kStackSize))
+        continue;
+      const auto [symbol, count] = read_record<SymbolCount>(cubin, data);
+      int& amount = registers ? by_symbol[symbol].registers : by_symbol[symbol].spill_bytes;
+      amount = std::max(amount, count);
+    }
+  }
+  const auto table = std::ranges::find(sections, SHT_SYMTAB, &Elf64_Shdr::sh_type);
+  for (auto& [index, kernel] : by_symbol) {
+    if (table == sections.end() || kernel.registers == 0) continue;  // a function that kernels call has none
+    const auto symbol = read_record<Elf64_Sym>(cubin, table->sh_offset + index * sizeof(Elf64_Sym));
+    kernel.symbol = name_at(cubin, sections.at(table->sh_link), symbol.st_name);
+    kernels.push_back(kernel);
+  }
+}
+
+bool is_cubin(std::string_view bytes) {
+  return bytes.starts_with(ELFMAG) && bytes.size() >= sizeof(Elf64_Ehdr) &&
+         read_record<Elf64_Ehdr>(bytes, 0).e_machine == EM_CUDA;
+}
+
 }  // namespace
+
+std::vector<CubinKernel> read_cubin_kernels(const std::string& binary) {
+  std::vector<CubinKernel> kernels;
+  if (is_cubin(binary)) {
+    add_kernels(binary, kernels);
+  } else if (binary.starts_with(ELFMAG)) {
+    const std::vector<Elf64_Shdr> sections = sections_of(binary);
+    const Elf64_Shdr& names = sections.at(read_record<Elf64_Ehdr>(binary, 0).e_shstrndx);
+    for (const Elf64_Shdr& section : sections) {
+      if (name_at(binary, names, section.sh_name) != ".nv_fatbin") continue;
+      const std::string_view held = std::string_view(binary).substr(section.sh_offset, section.sh_size);
+      for (std::size_t at = 0; (at = held.find(ELFMAG, at)) != std::string_view::npos; ++at) {
+        if (is_cubin(held.substr(at))) add_kernels(held.substr(at), kernels);
+      }
+    }
+  }
+  return kernels;
+}
 
 std::vector<std::string> function_symbols(const std::string& elf) {
   const std::vector<Elf64_Shdr> sections = sections_of(elf);

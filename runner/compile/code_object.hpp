@@ -23,4 +23,14 @@ struct KernelNotes {
 /// Empty for any other binary.
 std::vector<KernelNotes> read_kernel_notes(const std::string& elf);
 
+/// What each thread of one kernel of an NVIDIA cubin takes.
+struct CubinKernel {
+  std::string symbol;
+  int registers = 0;
+  int spill_bytes = 0;  // of local memory: spilled registers, and arrays that do not fit in any
+};
+
+/// `binary` is a cubin, or a shared object that holds some uncompressed. Empty for any other.
+std::vector<CubinKernel> read_cubin_kernels(const std::string& binary);
+
 }  // namespace tilebook

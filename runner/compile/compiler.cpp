@@ -43,6 +43,7 @@ Compiler find_compiler(std::string_view name) {
   if (name == "model") return model_compiler();
   if (name == "nvrtc") return nvrtc_compiler();
   if (name == "nvcc") return nvcc_compiler();
+  if (name == "nvcc_host") return nvcc_host_compiler();
   if (name == "hiprtc") return hiprtc_compiler();
   if (name == "hipcc") return hipcc_compiler();
   if (name == "clang") return clang_compiler();

@@ -63,12 +63,13 @@ struct Compiler {
   HeaderTrace (*trace)(const CompileJob& job);  // with no source, it tells what every job gets
 };
 
-/// "host", "nvrtc", "nvcc", "hiprtc", "hipcc", "clang" (for HIP) or "model".
+/// "host", "nvrtc", "nvcc", "nvcc_host" (for host steps), "hiprtc", "hipcc", "clang" (for HIP) or "model".
 Compiler find_compiler(std::string_view name);
 
 Compiler host_compiler();
 Compiler nvrtc_compiler();
 Compiler nvcc_compiler();
+Compiler nvcc_host_compiler();
 Compiler hiprtc_compiler();
 Compiler hipcc_compiler();
 Compiler clang_compiler();

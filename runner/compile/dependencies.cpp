@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "runner/compile/plain_macros.hpp"
 #include "variants/core/hash.hpp"
 #include "variants/core/text.hpp"
 #include "variants/source/files.hpp"
@@ -181,10 +182,11 @@ std::string lines_where(std::string_view text, const Condition& condition) {
   return lines;
 }
 
-// The headers that the generated code around the source includes.
-std::string generated_includes(const CompileJob& job) {
+// The directives of the generated code around the source that can lead to a header.
+std::string generated_directives(const CompileJob& job) {
   const auto includes = [](std::string_view line) { return line.starts_with("#include"); };
-  return lines_where(job.prelude, includes) + lines_where(job.epilogue, includes);
+  return lines_where(job.prelude, includes) + plain_macro_links(job.prelude) +
+         lines_where(job.epilogue, includes);
 }
 
 std::string macros_of_flags(const std::vector<Flag>& flags) {
@@ -264,7 +266,7 @@ Dependencies DependencyFinder::read(const CompileJob& job, const std::vector<std
   for (const Flag& flag : flags) {
     if (is_forced(flag)) walk.include('"' + flag.value + '"', ".");
   }
-  walk.add(&files_.from_text(macros_of_flags(flags) + generated_includes(job)));
+  walk.add(&files_.from_text(macros_of_flags(flags) + generated_directives(job)));
   walk.add(&files_.read(job.source));
   if (search.inclusions) {
     for (const Inclusion& inclusion : *search.inclusions) walk.add(files_.find(".", inclusion.file));
@@ -288,7 +290,7 @@ const Dependencies& DependencyFinder::find(const CompileJob& job, const std::vec
     return &entry->second;
   };
   const std::string key = to_wire(job.compiler, job.arch, job.source, job.include, job.flags, job.libraries,
-                                  axes, generated_includes(job));
+                                  axes, generated_directives(job));
   const Dependencies* found = remembered(key, nullptr);
   // The header that a macro names may show that more axes have a say.
   for (const Dependencies* before = nullptr;

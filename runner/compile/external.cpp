@@ -103,6 +103,12 @@ std::string dialect_hash(std::span<const char* const> flags, const std::filesyst
   return hash.substr(0, 8);
 }
 
+std::string cpu_features_of(const std::string& bytes) {
+  constexpr std::string_view kMark = "tilebook needs:";
+  const std::size_t at = bytes.find(kMark);
+  return at == std::string::npos ? "" : std::string(trim(bytes.c_str() + at + kMark.size()));
+}
+
 Binary compile_with(std::vector<std::string> command, const CompileJob& job, const std::string& extension,
                     const std::vector<std::string>& after) {
   const ScratchFolder scratch;
@@ -114,8 +120,13 @@ Binary compile_with(std::vector<std::string> command, const CompileJob& job, con
   command.insert(command.end(), after.begin(), after.end());
 
   const CommandResult result = run_command(command);
-  if (result.status == 0)
-    return {.ok = true, .log = result.output, .bytes = read_file(output), .symbols = job.entries};
+  if (result.status == 0) {
+    // The folder differs for each compile, which would make the same warning look like another.
+    std::string log = result.output;
+    const std::string folder = scratch.path() / "";
+    for (std::size_t at = 0; (at = log.find(folder, at)) != std::string::npos;) log.erase(at, folder.size());
+    return {.ok = true, .log = log, .bytes = read_file(output), .symbols = job.entries};
+  }
   // A full disk is the machine's failure, and must not be recorded as the variant's.
   for (const char* cause : {"No space left on device", "Disk quota exceeded"}) {
     if (result.output.find(cause) != std::string::npos)

@@ -49,14 +49,6 @@ std::vector<std::string> precompiled_intrinsics(std::vector<std::string> command
   return {"-include", header};
 }
 
-// <tilebook/host_entry.hpp> leaves the vector extensions that the compiler was allowed in the binary, as
-// text.
-std::string needs_of(const std::string& bytes) {
-  constexpr std::string_view kMark = "tilebook needs:";
-  const std::size_t at = bytes.find(kMark);
-  return at == std::string::npos ? "" : std::string(trim(bytes.c_str() + at + kMark.size()));
-}
-
 std::vector<std::string> command_for(const CompileJob& job) {
   std::vector<std::string> command = {host_program(), "-std=c++20", "-O3",
                                       "-fPIC",        "-pipe",      "-fvisibility=hidden"};
@@ -109,7 +101,7 @@ Binary compile(const CompileJob& job) {
     std::error_code ignored;
     if (binary.ok && !header.empty()) fs::remove(header[1] + ".gch", ignored);
   }
-  binary.needs = needs_of(binary.bytes);
+  binary.needs = cpu_features_of(binary.bytes);
   return binary;
 }
 

@@ -104,7 +104,7 @@ Binary compile(const CompileJob& given) {
     throw Error(fmt::format("NVRTC {}.{} cannot compile for {}; set CUDA_HOME to a toolkit that can",
                             nvrtc().major, nvrtc().minor, job.arch));
   }
-  if (!binary.ok) add_nvrtc_advice(binary.log);
+  if (!binary.ok) add_nvrtc_advice(binary.log, job.source);
   return binary;
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "variants/core/text.hpp"
+#include "variants/space/registry.hpp"
 
 namespace tilebook {
 namespace {
@@ -105,12 +106,27 @@ std::vector<std::string> nvrtc_options(const std::vector<std::string>& flags) {
   return options;
 }
 
-void add_nvrtc_advice(std::string& log) {
-  const std::size_t start = std::min(log.find("error:"), log.size()),
-                    end = std::min(log.find('\n', start), log.size());
-  const std::string_view error = std::string_view(log).substr(start, end - start);
-  if (std::ranges::any_of(std::array{"open source file", "JIT mode", "unrecognized option"},
-                          [&](const char* sign) { return error.find(sign) != std::string_view::npos; })) {
+void add_nvrtc_advice(std::string& log, const std::filesystem::path& source) {
+  const std::size_t mark = log.find("error:");
+  if (mark == std::string::npos) return;
+  const std::size_t start = log.rfind('\n', mark) + 1;
+  const std::size_t end = std::min(log.find('\n', mark), log.size());
+  const std::string_view line = std::string_view(log).substr(start, end - start);
+  const auto says = [&](const char* sign) { return line.find(sign) != std::string_view::npos; };
+  // The line starts with FILE(LINE). Names with no folder are the generated code's and the stand-ins'.
+  const std::string file(line.substr(0, line.substr(0, mark - start).rfind("): ")));
+  const auto is_below = [&](const std::filesystem::path& folder) {
+    return std::filesystem::weakly_canonical(file).string().starts_with((folder / "").string());
+  };
+  const bool in_library = file.find('/') != std::string::npos && !says("static assertion") &&
+                          !is_below(source.parent_path()) && !is_below(builtin_kernels());
+  if (says("open source file")) {
+    log.insert(end,
+               " (a family lists folders of headers under `include`; for a header of the host's, it may say "
+               "compiler = \"nvcc\")");
+  } else if (in_library ||
+             std::ranges::any_of(
+                 std::array{"JIT mode", "unrecognized option", "namespace \"std\" has no", "#error"}, says)) {
     log.insert(end, " (NVRTC compiles device code only; a family may say compiler = \"nvcc\")");
   }
 }

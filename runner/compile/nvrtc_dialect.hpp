@@ -14,7 +14,7 @@ const StandInHeaders& nvrtc_headers();
 /// `flags` in NVRTC's spelling, without those that it has no use for, and with the language standard.
 std::vector<std::string> nvrtc_options(const std::vector<std::string>& flags);
 
-/// If nvcc may not have had the log's first error, says so on its line.
-void add_nvrtc_advice(std::string& log);
+/// If a key of the family may cure the log's first error, names that key on the error's line.
+void add_nvrtc_advice(std::string& log, const std::filesystem::path& source);
 
 }  // namespace tilebook

@@ -57,7 +57,7 @@ std::vector<std::string> with_flags(std::vector<std::string> command, const Comp
 
 Binary compile_kernels(const std::vector<std::string>& command, CompileJob job,
                        const std::string& extension) {
-  job.epilogue += "template <int INDEX, auto KERNEL> __global__ void tb_marker() {}\n";
+  job.epilogue += "template <int, auto> __global__ void tb_marker() {}\n";
   for (std::size_t i = 0; i < job.entries.size(); ++i) {
     job.epilogue += fmt::format(
         "template __global__ void tb_marker<{0}, &{1}>();\nauto* tb_kernel_{0} = &{1};\n", i, job.entries[i]);
@@ -90,6 +90,31 @@ Binary nvcc_compile(const CompileJob& job) {
   std::vector<std::string> command = nvcc_command(job);
   command.emplace_back("-cubin");
   return compile_kernels(command, job, ".cu");
+}
+
+// -arch=sm_90a would also compile for plain sm_90, which lacks the instructions that the `a` asks for.
+std::vector<std::string> nvcc_host_command(const CompileJob& job) {
+  return with_flags({nvcc(), fmt::format("-gencode=arch=compute_{},code={}", job.arch.substr(3), job.arch),
+                     "--expt-relaxed-constexpr"},
+                    job);
+}
+
+// The CUDA runtime is linked in, so that a book's binary needs only the driver. Its symbols stay hidden, as
+// the program that loads it may have another release. Uncompressed kernels can be asked for their registers.
+Binary nvcc_host_compile(const CompileJob& job) {
+  std::vector<std::string> after = {"-shared", "--no-compress",
+                                    "-Xcompiler=-fPIC,-fvisibility=hidden,-fno-gnu-unique",
+                                    "-Xlinker=--exclude-libs=ALL,--as-needed,--strip-all"};
+  const auto is_level = [](const std::string& flag) {
+    return flag.starts_with("-O") || flag.starts_with("--optimize");
+  };
+  if (std::ranges::none_of(job.flags, is_level)) after.emplace_back("-O3");
+  for (const std::string& folder : cuda_library_folders())
+    after.insert(after.end(), {"-L" + folder, "-L" + folder + "/stubs", "-Xlinker=-rpath=" + folder});
+  for (const std::string& library : job.libraries) after.push_back("-l" + library);
+  Binary binary = compile_with(nvcc_host_command(job), job, ".cu", after);
+  binary.needs = cpu_features_of(binary.bytes);
+  return binary;
 }
 
 std::vector<std::string> hipcc_command(const CompileJob& job) {
@@ -147,6 +172,13 @@ Compiler hipcc_compiler() {
   return {[] { return program_version(hipcc()); },
           [](const CompileJob& job) { return compile_kernels(hipcc_command(job), job, ".hip"); },
           [](const CompileJob& job) { return trace_with(hipcc_command(job), job, ".hip", {"-v"}); }};
+}
+
+Compiler nvcc_host_compiler() {
+  return {[] { return program_version(nvcc()); }, nvcc_host_compile,
+          [](const CompileJob& job) {
+            return trace_with(nvcc_host_command(job), job, ".cu", {"-Xcompiler=-v"});
+          }};
 }
 
 Compiler nvcc_compiler() {

@@ -261,7 +261,8 @@ class Flattener {
     if (directive.name == "define") axis_behind_.emplace(words[0], name);
     if ((directive.opens() || directive.branches()) && complaint_.empty()) {
       complaint_ = fmt::format(
-          "{0}:{1}: error: #{2} cannot see the axis {3}, which is a constant; use TB_{3} or `if constexpr`",
+          "{0}:{1}: error: #{2} cannot see the axis {3}, which is a constant; use TB_{3} or `if constexpr`, "
+          "or say macros = [\"{3}\"] in the family",
           file.path, directive.line, directive.name, name);
     }
   }

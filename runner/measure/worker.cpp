@@ -16,7 +16,9 @@ DeviceList find_devices() {
 Worker::Worker(std::string device) : device_(std::move(device)) { start(); }
 
 void Worker::start() {
-  child_ = std::make_unique<Child>("measure", &cancelled_);
+  child_ = std::make_unique<Child>("measure", &cancelled_, [this](std::string_view printed) {
+    if (listener_) listener_(printed);
+  });
   prepared_ = used_ = false;
   try {
     auto opened = from_wire<DeviceInfo>(child_->ask(to_wire(Request::open, device_)));

@@ -43,6 +43,9 @@ class Worker {
   /// Verifies all, and times those that pass in turn.
   std::vector<Outcome> final(std::span<const Trial> trials, Pace pace = {});
 
+  /// From now on `listener` is given what kernels print. An empty one ends that.
+  void listen(Listener listener) { listener_ = std::move(listener); }
+
   /// Makes a wait on another thread throw Interrupted. The worker is of no use afterwards.
   void cancel() { cancelled_ = true; }
 
@@ -53,6 +56,7 @@ class Worker {
   std::string device_;
   DeviceInfo info_;
   std::atomic<bool> cancelled_{false};
+  Listener listener_;
   std::unique_ptr<Child> child_;
   std::string problem_;
   Shape shape_;

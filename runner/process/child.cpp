@@ -14,6 +14,7 @@
 #include <array>
 #include <chrono>
 #include <csignal>
+#include <cstdio>
 #include <cstring>
 #include <fstream>
 #include <thread>
@@ -88,7 +89,8 @@ std::int64_t resident_bytes(pid_t pid) {
   return resident * sysconf(_SC_PAGESIZE);
 }
 
-Child::Child(const std::string& role, const std::atomic<bool>* cancel) : cancel_(cancel) {
+Child::Child(const std::string& role, const std::atomic<bool>* cancel, Listener listener)
+    : cancel_(cancel), listener_(std::move(listener)) {
   std::array<int, 2> ends{-1, -1};
   socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
   socket_ = Descriptor(ends[0]);
@@ -125,6 +127,7 @@ void Child::drain_output() {
   std::array<char, 1 << 16> piece;
   const ssize_t count = read(output_.get(), piece.data(), piece.size());
   if (count == 0) output_ = {};
+  if (count > 0 && listener_) listener_({piece.data(), static_cast<std::size_t>(count)});
   printed_.append(piece.data(), std::max<ssize_t>(count, 0));
   if (printed_.size() > kKeptOutput) printed_.erase(0, printed_.size() - kKeptOutput);
 }
@@ -184,6 +187,7 @@ std::string Child::ask(std::string_view request) {
   Header header;
   std::memcpy(&header, receive(sizeof header).data(), sizeof header);
   std::string answer = receive(header.size);
+  drain_output();  // the pipe holds no more than one read takes
   if (header.is_error != 0) throw Error(answer);
   return answer;
 }
@@ -195,6 +199,7 @@ void serve_parent(const std::function<std::string(std::string_view, Vitals&)>& a
   fcntl(kSocket, F_SETFD, FD_CLOEXEC);
   Vitals& vitals = *map_vitals(kVitals);
   close(kVitals);
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);  // so that a crash does not lose what a kernel has printed
   // The socket closes however the parent ends, also by SIGKILL, and this thread sees it even while a kernel
   // hangs.
   std::thread([] {
@@ -216,6 +221,7 @@ void serve_parent(const std::function<std::string(std::string_view, Vitals&)>& a
       message = error.what();
       failed = true;
     }
+    std::fflush(stdout);
     vitals.deadline_ns = 0;
     vitals.memory_limit = 0;
     send_message(kSocket, message, failed);

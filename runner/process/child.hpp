@@ -35,10 +35,13 @@ class ChildDied : public std::runtime_error {
   std::int64_t item;
 };
 
+/// Is given what a child prints, in pieces, by the thread that waits for its answer.
+using Listener = std::function<void(std::string_view printed)>;
+
 class Child {
  public:
   /// `cancel`, once set, makes a wait throw Interrupted.
-  explicit Child(const std::string& role, const std::atomic<bool>* cancel = nullptr);
+  explicit Child(const std::string& role, const std::atomic<bool>* cancel = nullptr, Listener listener = {});
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();
@@ -55,6 +58,7 @@ class Child {
   int stop();
 
   const std::atomic<bool>* cancel_;
+  Listener listener_;
   Descriptor socket_;
   Descriptor output_;
   Vitals* vitals_ = nullptr;

@@ -1,9 +1,11 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <tilebook/lookup.hpp>
 
 #include "tuner/commands/book_device.hpp"
+#include "tuner/commands/top.hpp"
 #include "tuner/text/output.hpp"
 #include "variants/core/text.hpp"
 
@@ -45,7 +47,8 @@ std::optional<Answer> look_up(const Arguments& arguments, const Book& book, cons
                               std::string& why_none, std::vector<std::string>& dims) {
   const std::string op = arguments.required("op");
   const BookDevice device = book_device(arguments, book, op);
-  const TableOptions options = table_options(arguments, device);
+  TableOptions options = table_options(arguments, device);
+  options.exact_only = options.exact_only || arguments.has("top");
   std::string reason;
   try {
     dims = book.table(op, device.name, options).dims();
@@ -105,9 +108,32 @@ void print(const Answer& answer, const Shape& shape, bool json) {
   if (choice.origin() != "local") fmt::print("  origin  {}: not measured on this machine\n", choice.origin());
 }
 
+// A table settles the parts of a key that were left open, so the key is the one that lists the very choice.
+void print_top(const Arguments& arguments, const Book& book, const Answer& answer, const Shape& shape,
+               std::size_t count) {
+  const Table& table = answer.table;
+  const VariantName winner{answer.choice.family(), answer.choice.params()};
+  const auto is_choice = [&](const Finalist& entry) {
+    return entry.measurement.variant == winner && entry.measurement.timing.median == answer.choice.time_us();
+  };
+  Store store(book.path(), Store::Mode::read);
+  for (const Key& key : store.keys()) {
+    if (key.op != table.op() || key.shape != format_shape(shape) || key.device != table.device() ||
+        key.cache != table.cache() || key.layout != table.layout() ||
+        std::ranges::none_of(store.shortlists(key), is_choice))
+      continue;
+    fmt::print(stderr, "{} on {}, {}, layout {}\n", key.shape, key.device, key.method(), key.layout);
+    fmt::print("{}",
+               format_top(store, key, winner, count, arguments.has("reproducible"), arguments.has("json")));
+    return;
+  }
+  throw Error(book.path() + " changed while it was read; run the command again");
+}
+
 int run(const Arguments& arguments) {
   const std::string op = arguments.required("op");
   const Shape shape = parse_shape(arguments.required("shape"));
+  const auto top = static_cast<std::size_t>(arguments.integer("top", 0, 1));
   const std::filesystem::path shipped = data_folder() / "shipped.db";
   std::error_code ignored;
   const bool use_shipped = !arguments.has("db") && std::filesystem::exists(shipped, ignored);
@@ -123,7 +149,8 @@ int run(const Arguments& arguments) {
     const Book book = Book::open(path);
     in_book = in_book || !book.devices(op).empty();
     if (const auto answer = look_up(arguments, book, shape, why_none, dims)) {
-      print(*answer, shape, arguments.has("json"));
+      top != 0 ? print_top(arguments, book, *answer, shape, top)
+               : print(*answer, shape, arguments.has("json"));
       return kDone;
     }
   }
@@ -132,10 +159,16 @@ int run(const Arguments& arguments) {
   return kFailed;
 }
 
+std::vector<Option> own_options() {
+  std::vector<Option> options = lookup_options();
+  options.push_back({"top", "N", "list the winner of a tuned shape and the next fastest, N in all"});
+  return options;
+}
+
 const Registration kCommand(
     {"best", "print the variant to run for a shape", "--op OP --shape SHAPE [OPTIONS]",
      "--op mxfp4_gemm --shape 16x2112x7168",
-     common_options({"op", "shape", "db", "layout", "cache", "kernels", "json"}, lookup_options()), run});
+     common_options({"op", "shape", "db", "layout", "cache", "kernels", "json"}, own_options()), run});
 
 }  // namespace
 }  // namespace tilebook

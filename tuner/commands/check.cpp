@@ -2,6 +2,7 @@
 
 #include "runner/measure/session.hpp"
 #include "tuner/commands/command.hpp"
+#include "tuner/commands/kernel_messages.hpp"
 #include "tuner/text/output.hpp"
 
 namespace tilebook {
@@ -20,28 +21,32 @@ int run(const Arguments& arguments) {
 
   std::size_t failed = 0;
   Json objects = Json::array();
-  session.builder().build_each(
-      variants, session.target(), shape,
-      [&](const Variant& variant, const BuildPlan& plan, const Built& built) {
-        Measurement result = session.describe(variant, plan, shape);
-        Outcome outcome = outcome_of(built);
-        if (built.error.empty()) {
-          Trial trial = session.trial(*variant.family, built.image);
-          // The instruction model checks each access itself, and is slow.
-          trial.thorough = result.role == Role::candidate && !session.target().model;
-          outcome = worker.verify(trial);
-        }
-        session.apply(outcome, Checks::screening, result);
-        failed += result.status == Status::ok ? 0 : 1;
-        if (arguments.has("json")) {
-          objects.push_back(result_json(session.workload(shape), result));
-          objects.back().update({{"message", result.message}, {"reproducible", result.reproducible}});
-        } else {
-          fmt::print("{}  {}{}{}\n", status_name(result.status), variant.name(),
-                     result.message.empty() ? "" : ": ", result.message);
-          std::fflush(stdout);
-        }
-      });
+  WarningPrinter warnings;
+  session.builder().build_each(variants, session.target(), shape,
+                               [&](const Variant& variant, const BuildPlan& plan, const Built& built) {
+                                 Measurement result = session.describe(variant, plan, shape);
+                                 Outcome outcome = outcome_of(built);
+                                 warnings.show(variant.name(), built);
+                                 if (built.error.empty()) {
+                                   Trial trial = session.trial(*variant.family, built.image);
+                                   // The instruction model checks each access itself, and is slow.
+                                   trial.thorough = result.role == Role::candidate && !session.target().model;
+                                   const PrintRelay relay(worker, variant.name());
+                                   outcome = worker.verify(trial);
+                                 }
+                                 session.apply(outcome, Checks::screening, result);
+                                 failed += result.status == Status::ok ? 0 : 1;
+                                 if (arguments.has("json")) {
+                                   objects.push_back(result_json(session.workload(shape), result));
+                                   objects.back().update({{"message", result.message},
+                                                          {"warnings", built.warnings},
+                                                          {"reproducible", result.reproducible}});
+                                 } else {
+                                   fmt::print("{}  {}{}{}\n", status_name(result.status), variant.name(),
+                                              result.message.empty() ? "" : ": ", result.message);
+                                   std::fflush(stdout);
+                                 }
+                               });
   if (arguments.has("json")) fmt::print("{}", format_json(objects));
   fmt::print(stderr, "{} of {} passed on {}\n", variants.size() - failed, variants.size(),
              session.device().name);

@@ -1,10 +1,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "runner/compile/builder.hpp"
 #include "runner/compile/code_object.hpp"
 #include "tuner/commands/command.hpp"
+#include "tuner/commands/kernel_messages.hpp"
 #include "tuner/text/output.hpp"
 #include "variants/core/hash.hpp"
 #include "variants/source/files.hpp"
@@ -23,7 +25,9 @@ std::string save(const std::filesystem::path& folder, const Variant& variant, co
   return file;
 }
 
-// Of each launch at this shape, with its dynamic LDS. Only AMD's code objects have notes.
+using Amounts = std::vector<std::pair<const char*, int>>;
+
+// Of each launch at this shape, with its dynamic LDS.
 std::vector<KernelNotes> launched_kernels(const ProgramImage& image, ShapeView shape) {
   std::vector<KernelNotes> launched;
   for (const KernelNotes& kernel : read_kernel_notes(image.binary)) {
@@ -35,8 +39,7 @@ std::vector<KernelNotes> launched_kernels(const ProgramImage& image, ShapeView s
   return launched;
 }
 
-// The most that any of them takes.
-std::vector<std::pair<const char*, int>> resources_of(const std::vector<KernelNotes>& kernels) {
+Amounts amd_resources(const std::vector<KernelNotes>& kernels) {
   if (kernels.empty()) return {};
   const auto most = [&](int KernelNotes::* field) { return std::ranges::max(kernels, {}, field).*field; };
   return {{"vgprs", most(&KernelNotes::vgprs)},
@@ -45,6 +48,27 @@ std::vector<std::pair<const char*, int>> resources_of(const std::vector<KernelNo
           {"lds_bytes", most(&KernelNotes::lds_bytes)},
           {"scratch_bytes", most(&KernelNotes::scratch_bytes)},
           {"spills", most(&KernelNotes::spills)}};
+}
+
+// Which of its kernels a host step launches is not known, so they all count.
+Amounts nvidia_resources(const ProgramImage& image, ShapeView shape) {
+  std::vector<CubinKernel> kernels = read_cubin_kernels(image.binary);
+  std::erase_if(kernels, [&](const CubinKernel& kernel) {
+    return std::ranges::none_of(image.recipe.steps, [&](const Step& step) {
+      return step.symbol == kernel.symbol && step.when.evaluate(shape) != 0;
+    });
+  });
+  std::ranges::copy(read_cubin_kernels(image.host_binary), std::back_inserter(kernels));
+  if (kernels.empty()) return {};
+  const auto most = [&](int CubinKernel::* field) { return std::ranges::max(kernels, {}, field).*field; };
+  return {{"registers", most(&CubinKernel::registers)}, {"spill_bytes", most(&CubinKernel::spill_bytes)}};
+}
+
+// The most that any of the variant's kernels takes at this shape.
+Amounts resources_of(const Built& built, const Target& target, ShapeView shape) {
+  if (!built.error.empty()) return {};
+  return target.arch.starts_with("sm_") ? nvidia_resources(built.image, shape)
+                                        : amd_resources(launched_kernels(built.image, shape));
 }
 
 int run(const Arguments& arguments) {
@@ -58,6 +82,7 @@ int run(const Arguments& arguments) {
   Builder builder;
   std::size_t failed = 0;
   Json objects = Json::array();
+  WarningPrinter warnings;
   builder.build_each(
       variants, target, shape, [&](const Variant& variant, const BuildPlan& /*plan*/, const Built& built) {
         const bool ok = built.error.empty();
@@ -66,7 +91,8 @@ int run(const Arguments& arguments) {
         const std::string file =
             ok && !binary.empty() && arguments.has("out") ? save(arguments.text("out"), variant, binary) : "";
         failed += ok ? 0 : 1;
-        const auto resources = resources_of(launched_kernels(built.image, shape));
+        const auto resources = resources_of(built, target, shape);
+        warnings.show(variant.name(), built);
         if (arguments.has("json")) {
           objects.push_back({{"op", op.name},
                              {"shape", format_shape(shape)},
@@ -75,6 +101,7 @@ int run(const Arguments& arguments) {
                              {"params", params_json(variant.params())},
                              {"status", status},
                              {"message", built.error},
+                             {"warnings", built.warnings},
                              {"binary", hash_of({binary})},
                              {"file", file}});
           for (const auto& [name, amount] : resources) objects.back()[name] = amount;

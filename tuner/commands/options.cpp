@@ -83,7 +83,15 @@ std::string cache_mode(const Arguments& arguments) {
 std::unique_ptr<Registry> load_registry(const Arguments& arguments) {
   std::vector<std::filesystem::path> folders = {builtin_kernels()};
   for (const std::string& folder : arguments.all("kernels")) folders.emplace_back(folder);
-  return std::make_unique<Registry>(folders);
+  auto registry = std::make_unique<Registry>(folders, Registry::OnBroken::set_aside);
+  // Where the command's own op is broken or missing, that is its one message.
+  const std::string op = arguments.text("op");
+  const auto blocks = [&](const BrokenManifest& manifest) { return manifest.ops.contains(op); };
+  if (op.empty() || (registry->ops().contains(op) && std::ranges::none_of(registry->broken(), blocks))) {
+    for (const BrokenManifest& manifest : registry->broken())
+      fmt::print(stderr, "warning: a manifest is left out: {}\n", manifest.error);
+  }
+  return registry;
 }
 
 Filter read_filter(const Arguments& arguments) {

@@ -3,6 +3,7 @@
 #include "db/store/store.hpp"
 #include "runner/measure/session.hpp"
 #include "tuner/commands/command.hpp"
+#include "tuner/commands/kernel_messages.hpp"
 #include "variants/source/files.hpp"
 
 namespace tilebook {
@@ -108,7 +109,10 @@ int run(const Arguments& arguments) {
 
   Worker& worker = *session.workers().front();
   worker.prepare(session.problem(shape, std::move(inputs)));
-  const Outcome outcome = worker.verify(chosen->trial);
+  const Outcome outcome = [&] {
+    const PrintRelay relay(worker, chosen->name);
+    return worker.verify(chosen->trial);
+  }();
   if (outcome.status != Status::ok) {
     fmt::print(stderr, "tuner: {}: {}: {}\n", chosen->name, status_name(outcome.status), outcome.message);
     return kFailed;

@@ -75,6 +75,8 @@ std::optional<Entrant> review_one(ShapeRun& run, const Finalist& finalist) {
     withdraw(run, finalist, reason);
     return std::nullopt;
   }
+  if (!run.session.registry().has_family(known.variant.family))
+    run.session.registry().require_deleted(known.variant.family);
   if (!variant) return from_book(run, finalist, std::nullopt);
 
   const BuildPlan plan = run.session.plan(*variant, run.shape);

@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
+#include <tuple>
 
+#include "tuner/text/change.hpp"
 #include "tuner/text/output.hpp"
 #include "variants/core/text.hpp"
 
@@ -16,6 +19,7 @@ struct Row {
   const Swept* swept;
   const Workload* workload = &swept->workload;
   std::optional<Measurement> winner;
+  std::optional<Measurement> earlier;  // the winner before the sweep, unless the sweep has left it as it was
   double baseline_us = NAN;
   double floor_us = NAN;
   std::map<Status, int> counts;
@@ -44,11 +48,40 @@ std::vector<Row> rows_of(Store& store, const Swept& swept, const std::string& la
   for (const Measurement& result : store.latest(workload)) ++common.counts[result.status];
   std::vector<Row> rows(std::max<std::size_t>(winners.size(), 1), common);
   for (std::size_t i = 0; i < winners.size(); ++i) rows[i].winner = winners[i];
+  for (Row& row : rows) {
+    for (const Measurement& earlier : swept.earlier_winners) {
+      const std::string& shown = row.winner ? row.winner->layout : layout;
+      if ((shown.empty() || shown == earlier.layout) && (!row.winner || row.winner->id != earlier.id))
+        row.earlier = earlier;
+    }
+  }
   return rows;
 }
 
 std::string figure(double value, const char* format) {
   return std::isfinite(value) ? fmt::format(fmt::runtime(format), value) : "-";
+}
+
+// Adds the columns that compare each winner with the one before it.
+void add_earlier(const std::vector<Row>& rows, std::vector<std::vector<std::string>>& cells) {
+  if (std::ranges::none_of(rows, [](const Row& row) { return row.earlier.has_value(); })) return;
+  constexpr std::ptrdiff_t kAfterTime = 3;
+  std::vector<std::vector<std::string>> added(cells.size(), {"", ""});
+  added[0] = {">was \u00B5s", ">change"};
+  std::vector<std::string> names(cells.size());
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const auto& [winner, earlier] = std::tie(rows[i].winner, rows[i].earlier);
+    added[i + 1] = {earlier ? figure(earlier->timing.median, "{:.2f}") : "-",
+                    earlier && winner ? format_change(earlier->timing, winner->timing) : "-"};
+    if (earlier && (!winner || winner->variant != earlier->variant)) {
+      names[0] = "earlier winner";
+      names[i + 1] = earlier->name();
+    }
+  }
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    cells[i].insert(cells[i].begin() + kAfterTime, added[i].begin(), added[i].end());
+    if (!names[0].empty()) cells[i].push_back(names[i]);
+  }
 }
 
 std::string as_table(const std::vector<Row>& rows) {
@@ -84,6 +117,7 @@ std::string as_table(const std::vector<Row>& rows) {
     for (std::size_t i = 0; i < rows.size(); ++i)
       cells[i + 1].back() = fmt::format("{} of {:.0f}", rows[i].swept->measured, rows[i].swept->space);
   }
+  add_earlier(rows, cells);
   return format_table(cells);
 }
 
@@ -94,6 +128,8 @@ std::string as_json(const std::vector<Row>& rows) {
     for (const char* key : {"layout", "family", "params", "status"}) {
       if (!row.winner) object[key] = nullptr;
     }
+    if (row.earlier)
+      object.update({{"was_us", row.earlier->timing.median}, {"was_winner", row.earlier->name()}});
     if (row.is_partial())
       object.update({{"measured", row.swept->measured}, {"space", std::llround(row.swept->space)}});
     object.update({{"gb_per_s", row.gigabytes()},
@@ -107,6 +143,17 @@ std::string as_json(const std::vector<Row>& rows) {
 }
 
 }  // namespace
+
+std::vector<Measurement> confirmed_winners(Store& store, const Key& key) {
+  std::vector<Measurement> winners;
+  std::set<std::string> layouts;
+  for (const Finalist& entry : store.finalists(key)) {
+    const Measurement& result = entry.measurement;
+    if (result.role == Role::candidate && layouts.insert(result.layout).second && !entry.provisional)
+      winners.push_back(result);
+  }
+  return winners;
+}
 
 Summary summarize_sweep(Store& store, const std::vector<Swept>& swept, const std::string& layout, bool json) {
   Summary summary;

@@ -12,7 +12,11 @@ struct Swept {
   Workload workload;
   std::size_t measured = 0;  // variants that have a current result,
   double space = 0;          // of so many; 0 unless a budget or a time limit may have cut the sweep short
+  std::vector<Measurement> earlier_winners;  // before the sweep, by `confirmed_winners`
 };
+
+/// Each layout's winner, if a final has named it.
+std::vector<Measurement> confirmed_winners(Store& store, const Key& key);
 
 struct Summary {
   std::string text;

@@ -99,6 +99,11 @@ bool sweep(Session& session, Store& store, const std::vector<Shape>& all_shapes,
   std::vector<Swept> swept;
   std::vector<Key> keys;
   double final_seconds = 0;
+  // All are read first, because the first shape's sweep may bring in an op or a packer that hides the
+  // others'.
+  std::vector<std::vector<Measurement>> earlier;
+  earlier.reserve(shapes.size());
+  for (const Shape& shape : shapes) earlier.push_back(confirmed_winners(store, session.workload(shape)));
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     if (interrupt_signal() != 0) throw Interrupted{};
     ShapeRun run(session, store, progress, other_sizes, session.workload(shapes[i]));
@@ -135,7 +140,7 @@ bool sweep(Session& session, Store& store, const std::vector<Shape>& all_shapes,
     keys.push_back(run.workload);
     const double space = variants_to_measure(spaces, {.shard = options.shard});
     const bool cut = options.budget != 0 || options.time_limit > 0;
-    if (taken > 0 || variants == 0) swept.push_back({run.workload, taken, cut ? space : 0});
+    if (taken > 0 || variants == 0) swept.push_back({run.workload, taken, cut ? space : 0, earlier[i]});
   }
   progress.line(fmt::format("{} measured and {} compiled in {:.1f} s on {}", progress.measurements(),
                             session.builder().compiled(), progress.seconds(), session.device().name));

@@ -69,6 +69,7 @@ struct Family {
   std::vector<Options> options;
   std::vector<std::size_t> specialize;  // dimensions
   std::vector<std::string> constants;   // lets
+  std::vector<std::string> macros;      // names that the source also sees as plain macros
 
   std::vector<Axis> axes;
   Lets lets;

@@ -54,6 +54,7 @@ class FamilyReader {
     for (const Field& table : top_["presets"].entries()) read_preset(table);
     read_recipe();
     read_build();
+    read_macros();
   }
 
  private:
@@ -248,6 +249,26 @@ class FamilyReader {
     }
   }
 
+  void read_macros() {
+    std::vector<std::string> names;
+    for (const Axis& axis : family_.axes) {
+      if (!axis.runtime) names.push_back(axis.name);
+    }
+    const Field macros = top_["macros"];
+    if (macros.type() == Field::Type::boolean) {
+      if (macros.flag()) family_.macros = names;
+      return;
+    }
+    names.insert(names.end(), family_.constants.begin(), family_.constants.end());
+    for (const std::size_t dim : family_.specialize) names.push_back(op_.dims[dim]);
+    for (const Field& name : macros.items()) {
+      if (std::ranges::count(names, name.text()) == 0)
+        name.fail(quote(name.text()) + " is not compiled in; the source gets " +
+                  (names.empty() ? "no name" : join(names, ", ")));
+      family_.macros.push_back(name.text());
+    }
+  }
+
   const Field& top_;
   Family& family_;
   const Op& op_;
@@ -260,7 +281,7 @@ void check_keys(const Field& table) {
                "layout",  "tolerance", "source",      "include",   "options",    "host_source", "libraries",
                "require", "offer",     "specialize",  "runtime",   "constants",  "types",       "axes",
                "let",     "lists",     "presets",     "workspace", "tensor_map", "step",        "compiler",
-               "base",    "large",     "toolkit",     "family"});
+               "base",    "large",     "toolkit",     "family",    "macros"});
 }
 
 Field overlaid(Field under, const Field& over) {

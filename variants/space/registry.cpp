@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <ranges>
 #include <set>
 #include <tilebook/error.hpp>
@@ -43,6 +44,24 @@ const auto& find(const Entries& entries, std::string_view kind, std::string_view
       fmt::format("unknown {} {}; there are {}", kind, quote(name), join(std::views::keys(entries), ", ")));
 }
 
+using OpsByFolder = std::map<fs::path, BrokenManifest::Names>;
+
+// A family.toml that names no known op, through a slip or a syntax error, is taken to be of the nearest op
+// above it.
+void add_enclosing_op(BrokenManifest& family, const OpsByFolder& ops) {
+  for (const auto& [folder, names] : ops) {
+    if (std::ranges::any_of(names, [&](const std::string& name) { return family.ops.contains(name); }))
+      return;
+  }
+  for (fs::path folder = family.file.parent_path(); folder.has_relative_path();
+       folder = folder.parent_path()) {
+    if (const auto found = ops.find(folder); found != ops.end()) {
+      family.ops.insert(found->second.begin(), found->second.end());
+      return;
+    }
+  }
+}
+
 }  // namespace
 
 fs::path data_folder() {
@@ -58,7 +77,7 @@ fs::path builtin_kernels() {
   return folder;
 }
 
-Registry::Registry(const std::vector<fs::path>& folders) {
+Registry::Registry(const std::vector<fs::path>& folders, OnBroken on_broken) {
   std::set<fs::path> manifests;
   for (const fs::path& folder : folders) {
     std::set<fs::path> visited;
@@ -73,22 +92,62 @@ Registry::Registry(const std::vector<fs::path>& folders) {
       throw Error(fmt::format("there is no op.toml or family.toml below {}", folder.string()));
     manifests.merge(found);
   }
+  const auto attempt = [&](const fs::path& file, const std::function<void()>& read) {
+    try {
+      read();
+      return true;
+    } catch (const Error& error) {
+      if (on_broken == OnBroken::refuse) throw;
+      broken_.push_back(skim_manifest(file, error.what()));
+      return false;
+    }
+  };
+  OpsByFolder ops_by_folder;
   for (const fs::path& file : manifests) {
     if (file.filename() != "op.toml") continue;
-    const Op read = read_op(file);
-    Field::load(file)["name"].blame([&] { add(ops_, read); });
+    BrokenManifest::Names& names = ops_by_folder[file.parent_path()];
+    const bool sound = attempt(file, [&] {
+      const Op read = read_op(file);
+      Field::load(file)["name"].blame([&] { add(ops_, read); });
+      names.insert(read.name);
+    });
+    if (!sound) names = broken_.back().ops;
   }
   for (const fs::path& file : manifests) {
     if (file.filename() != "family.toml") continue;
-    read_families(
-        file, [this](std::string_view name) -> const Op& { return op(name); },
-        [this](const Family& family) { add(families_, family); });
+    const bool sound = attempt(file, [&] {
+      read_families(
+          file, [this](std::string_view name) -> const Op& { return find(ops_, "op", name); },
+          [this](const Family& family) { add(families_, family); });
+    });
+    if (!sound) add_enclosing_op(broken_.back(), ops_by_folder);
   }
 }
 
-const Op& Registry::op(std::string_view name) const { return find(ops_, "op", name); }
+const Op& Registry::op(std::string_view name) const {
+  // The op.toml files come first, and one whose name is lost may be that of any missing op.
+  for (const BrokenManifest& manifest : broken_) {
+    const bool nameless = manifest.ops.empty() && manifest.file.filename() == "op.toml";
+    if (manifest.ops.contains(name) || (nameless && !ops_.contains(name))) throw Error(manifest.error);
+  }
+  return find(ops_, "op", name);
+}
 
-const Family& Registry::family(std::string_view name) const { return find(families_, "family", name); }
+const Family& Registry::family(std::string_view name) const {
+  for (const BrokenManifest& manifest : broken_) {
+    if (manifest.families.contains(name) && !has_family(name)) throw Error(manifest.error);
+  }
+  return find(families_, "family", name);
+}
+
+void Registry::require_deleted(std::string_view family) const {
+  for (const BrokenManifest& manifest : broken_) {
+    const bool nameless = manifest.families.empty();
+    if (manifest.file.filename() == "family.toml" && (manifest.families.contains(family) || nameless))
+      throw Error(
+          fmt::format("the book's family {} may be in a broken manifest: {}", family, manifest.error));
+  }
+}
 
 std::vector<const Family*> Registry::families(const Op& op) const {
   std::vector<const Family*> found;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "variants/manifest/family.hpp"
+#include "variants/space/broken_manifest.hpp"
 
 namespace tilebook {
 
@@ -18,11 +19,16 @@ std::filesystem::path builtin_kernels();
 /// Every op and family below some folders. Families point at their ops, so it stays where it is.
 class Registry {
  public:
-  explicit Registry(const std::vector<std::filesystem::path>& folders);
+  /// What a manifest that cannot be read does: throw at once, or only when one of its ops is asked for.
+  enum class OnBroken { refuse, set_aside };
+
+  explicit Registry(const std::vector<std::filesystem::path>& folders, OnBroken on_broken = OnBroken::refuse);
   Registry(const Registry&) = delete;
   Registry& operator=(const Registry&) = delete;
 
   const std::map<std::string, Op, std::less<>>& ops() const { return ops_; }
+
+  /// Throws if there is none, or if a manifest of the op or of one of its families is broken.
   const Op& op(std::string_view name) const;
   const Family& family(std::string_view name) const;
 
@@ -34,9 +40,15 @@ class Registry {
   /// Reads `family:AXIS=1,OTHER=2` or `family:PRESET`.
   Variant variant(std::string_view name) const;
 
+  const std::vector<BrokenManifest>& broken() const { return broken_; }
+
+  /// Throws if a family that is missing here may be in a broken manifest, and so need not have been deleted.
+  void require_deleted(std::string_view family) const;
+
  private:
   std::map<std::string, Op, std::less<>> ops_;
   std::map<std::string, Family, std::less<>> families_;
+  std::vector<BrokenManifest> broken_;
 };
 
 }  // namespace tilebook

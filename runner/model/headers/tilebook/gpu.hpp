@@ -8,6 +8,7 @@
 #endif
 
 // Unrolling changes no result, and slows the compiler.
+#undef TB_UNROLL
 #define TB_UNROLL
 #define TB_NO_UNROLL
 

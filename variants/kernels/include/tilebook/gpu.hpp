@@ -3,6 +3,7 @@
 
 #include <tilebook/kernel.hpp>
 
+#undef TB_UNROLL  // the macro of an axis UNROLL, if the family has one
 #define TB_UNROLL _Pragma("unroll")
 #define TB_NO_UNROLL _Pragma("unroll 1")
 

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "db/store/records.hpp"
+
+namespace tilebook {
+
+/// How `time` differs from `base`, as `+3.1 %`. A `~` goes before a difference that is within noise.
+std::string format_change(const Timing& base, const Timing& time);
+
+}  // namespace tilebook
