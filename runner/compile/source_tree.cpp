@@ -7,7 +7,6 @@
 #include <cstdlib>
 #include <map>
 #include <set>
-#include <tilebook/error.hpp>
 #include <utility>
 
 #include "variants/core/hash.hpp"
@@ -151,11 +150,11 @@ class Flattener {
   }
 
   bool is_too_long() const { return text_.size() > kLargestSource; }
+  const std::string& complaint() const { return complaint_; }
 
   void finish(SourceTree& tree) {
     for (const auto& [file, guard] : guards_) text_ += "#undef " + guard + "\n";
     tree.flattened = std::move(text_);
-    tree.complaint = complaint_;
   }
 
  private:
@@ -339,6 +338,7 @@ SourceTree read_source_tree(const fs::path& source, const HeaderSearch& search,
     }
     Flattener flattener(finder, libraries, axes);
     for (const auto& [header, name] : roots) flattener.include(header, name);
+    tree.complaint = flattener.complaint();
     if (flattener.is_too_long()) continue;
     flattener.finish(tree);
     for (const auto& [folder, size] : sizes) {
@@ -347,7 +347,7 @@ SourceTree read_source_tree(const fs::path& source, const HeaderSearch& search,
     }
     return tree;
   }
-  throw Error(fmt::format("{} is longer than {} bytes with its headers", source.string(), kLargestSource));
+  return tree;
 }
 
 SourceTree read_source_tree(const fs::path& source, const HeaderSearch& search,

@@ -22,7 +22,9 @@ struct SourceTree {
   std::string hash;       // of the contents alone, so that a moved folder is not stale
   std::string code_hash;  // the same, without comments, white space, #include lines and the files' order
   std::string own_hash;   // as `code_hash`, and without Tilebook's own headers, which change with its version
-  std::string flattened;  // one text, with each of those headers written out where it first appears
+  /// One text, with each of those headers written out where it first appears. It is empty if that would be
+  /// too long, which costs only the source export.
+  std::string flattened;
   std::vector<std::string> needed_folders;  // for `flattened`, if it leaves a very large library out
   bool intrinsics = false;                  // it includes <immintrin.h>
   bool macro_includes = false;              // a macro names one of its headers

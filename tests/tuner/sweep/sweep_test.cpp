@@ -264,7 +264,8 @@ using Usage = Sweep;
 TEST_F(Usage, EveryCommandHasHelpWithAnExample) {
   const Ran overview = tuner({"--help"});
   ASSERT_THAT(overview, Exits(0));
-  for (const std::string name : {"check", "compile", "devices", "merge", "run", "sweep", "variants"}) {
+  for (const std::string name :
+       {"check", "compile", "devices", "merge", "run", "sweep", "time", "variants"}) {
     EXPECT_THAT(overview.out, HasSubstr("\n  " + name + " "));
     const Ran help = tuner({name, "--help"});
     EXPECT_THAT(help, Exits(0));

@@ -22,6 +22,7 @@ void check_every_axis_value(const std::string& name, const std::vector<std::stri
         run_command({"env", "TILEBOOK_THREADS=17", tuner, "check", "--device", "cpu", "--op", family.op->name,
                      "--family", name, "--shape", shape, "--sample", "16"});
     ASSERT_EQ(result.status, 0) << result.output;
+    EXPECT_EQ(result.output.find("the compiler said"), std::string::npos) << result.output;
     for (const std::string_view line : split(result.output, '\n')) {
       if (!line.starts_with("ok ")) continue;
       for (const std::string_view setting : split(line.substr(line.find(':') + 1), ','))

@@ -62,7 +62,7 @@ TEST_F(CudaFamilies, CompileWithNoGpu) {
       EXPECT_FALSE(sample.empty()) << family;
       builder.build_each(sample, target_for_arch(arch), shape,
                          [](const Variant& variant, const BuildPlan&, const Built& built) {
-                           EXPECT_EQ(built.error, "") << variant.name();
+                           EXPECT_EQ(built.error + built.warnings, "") << variant.name();
                            EXPECT_NE(built.image.binary + built.image.host_binary, "") << variant.name();
                          });
     }

@@ -123,6 +123,7 @@ TEST_P(EachPreset, LaunchesAndCompilesAsTheEntryDoes) {
   const Ran ran = compile(preset.shape, {"--variant", preset.name(), "--out", "out"});
   ASSERT_THAT(ran, Exits(0));
   EXPECT_THAT(ran.out, testing::ContainsRegex("vgprs=[1-9].* lds_bytes=[1-9].* scratch_bytes=0 spills=0"));
+  EXPECT_EQ(ran.err, "1 of 1 compiled for gfx950\n");  // with no warning
 
   if (const std::string why = missing_disassembler("hip"); !why.empty()) GTEST_SKIP() << why;
   const std::string code = disassemble(fs::directory_iterator("out")->path());

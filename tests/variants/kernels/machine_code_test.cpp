@@ -104,8 +104,10 @@ class MachineCode : public Sandbox {
 
   static void compile(const std::string& arch, const std::string& op, const std::string& shape,
                       const Words& more) {
-    ASSERT_THAT(tuner(Words{"compile", "--arch", arch, "--op", op, "--shape", shape, "--out", "out"} + more),
-                Exits(0));
+    const Ran ran =
+        tuner(Words{"compile", "--arch", arch, "--op", op, "--shape", shape, "--out", "out"} + more);
+    ASSERT_THAT(ran, Exits(0));
+    EXPECT_THAT(ran.err, testing::Not(testing::HasSubstr("the compiler said")));
   }
 };
 

@@ -42,12 +42,18 @@ TILEBOOK_BUILTIN float fma(float x, float y, float z) { return fmaf(x, y, z); }
 TILEBOOK_BUILTIN double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }
 TILEBOOK_BUILTIN float ldexpf(float x, int power) { return __builtin_ldexpf(x, power); }
 TILEBOOK_BUILTIN float rsqrtf(float x) { return 1 / sqrtf(x); }
+
+// Under -ffast-math, clang would warn of these in every source, whether it calls them or not.
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wunknown-warning-option"
+#pragma clang diagnostic ignored "-Wnan-infinity-disabled"
 TILEBOOK_BUILTIN bool isnan(float x) { return __builtin_isnan(x); }
 TILEBOOK_BUILTIN bool isnan(double x) { return __builtin_isnan(x); }
 TILEBOOK_BUILTIN bool isinf(float x) { return __builtin_isinf(x); }
 TILEBOOK_BUILTIN bool isinf(double x) { return __builtin_isinf(x); }
 TILEBOOK_BUILTIN bool isfinite(float x) { return __builtin_isfinite(x); }
 TILEBOOK_BUILTIN bool isfinite(double x) { return __builtin_isfinite(x); }
+#pragma clang diagnostic pop
 
 // Near zero, where the closed form cancels, Lambert's continued fraction.
 TILEBOOK_BUILTIN float tanhf(float x) {

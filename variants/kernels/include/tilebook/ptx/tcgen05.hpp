@@ -40,16 +40,16 @@ TB_FN void tcgen05_cp_32x128b_warpx4(u32 target, u64 source) {
 }
 
 // clang-format off
-#define TB_MMA(kind, collector)                                                                                 \
+#define TB_ASM(kind, collector)                                                                                 \
   asm volatile("{ .reg .pred p; setp.ne.u32 p, %6, 0; "                                                         \
                "tcgen05.mma.cta_group::%7.kind::" kind collector " [%0], %1, %2, %3, [%4], [%5], p; }"          \
                :: "r"(d), "l"(a), "l"(b), "r"(instruction), "r"(a_scales), "r"(b_scales), "r"(u32{accumulate}), \
                   "n"(kCtas) : "memory")
 #define TB_MMA_OF_KIND(kind)                                                           \
-  if constexpr (kCollector == Collector::discard) TB_MMA(kind, "");                    \
-  if constexpr (kCollector == Collector::fill) TB_MMA(kind, ".collector::a::fill");    \
-  if constexpr (kCollector == Collector::use) TB_MMA(kind, ".collector::a::use");      \
-  if constexpr (kCollector == Collector::lastuse) TB_MMA(kind, ".collector::a::lastuse")
+  if constexpr (kCollector == Collector::discard) TB_ASM(kind, "");                    \
+  if constexpr (kCollector == Collector::fill) TB_ASM(kind, ".collector::a::fill");    \
+  if constexpr (kCollector == Collector::use) TB_ASM(kind, ".collector::a::use");      \
+  if constexpr (kCollector == Collector::lastuse) TB_ASM(kind, ".collector::a::lastuse")
 // clang-format on
 
 // d (+)= a times b over 64 of K. `a`, `b` and `instruction` are descriptors; the rest are in tensor memory.
