@@ -26,7 +26,7 @@ class OwnKernels : public Sandbox {
     const Ran ran = run({TILEBOOK_SOURCE_DIR "/tests/tuner/commands/run_tutorial.sh",
                          std::filesystem::path(tuner_path()).parent_path()});
     ASSERT_THAT(ran, Exits(0));
-    EXPECT_THAT(ran.out, AllOf(HasSubstr("caught"), HasSubstr("48x11008")));
+    EXPECT_THAT(ran.out, AllOf(HasSubstr("caught"), HasSubstr("was \u00B5s"), HasSubstr("48x11008")));
     EXPECT_THAT(rows("SELECT count(*) FROM winners WHERE NOT provisional"), ElementsAre("7"));
     EXPECT_THAT(rows("SELECT DISTINCT status FROM results"), ElementsAre("ok"));
   }
