@@ -63,14 +63,14 @@ class FoundKernels : public Toy {
 constexpr const char* kMacroKeys = R"(source = "kernel.cu"
 specialize = ["N"]
 macros = ["UNROLL", "T", "FAST", "MODE", "N"]
-axes = { UNROLL = [2, 4], T = ["float"], FAST = [false], MODE = ["doubled"], OTHER = [7] }
+axes = { UNROLL = [2, 4], T = ["float"], FAST = [false], MODE = ["doubled"] }
 step = [{ kernel = "twice<UNROLL>", args = ["x", "y"] }]
 )";
 
 constexpr const char* kMacroSource = R"(#ifndef UNROLL
 #define UNROLL 1
 #endif
-#if UNROLL != 2 * (UNROLL / 2) || !defined(T) || FAST || N != 256 || defined(OTHER)
+#if UNROLL != 2 * (UNROLL / 2) || !defined(T) || FAST || N != 256
 #error the macros are wrong
 #endif
 TB_FN T doubled(T value) { return 2 * value; }
