@@ -95,7 +95,7 @@ void Builder::add_unit(BuildPlan& plan, Step::Kind steps, const Sources& sources
   const Epilogue epilogue = write_epilogue(plan.recipe, host                      ? Entries::host
                                                         : target.backend == "cpu" ? Entries::cpu
                                                                                   : Entries::gpu);
-  job.epilogue = shield_from_macros(epilogue.text, sources.macros);
+  job.epilogue = shield_from_macros(epilogue.text, job.prelude);
   job.entries = epilogue.entries;
 
   job.include.assign(sources.include.begin(), sources.include.end());
@@ -147,7 +147,7 @@ BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView 
   }
   Sources sources{family.source, family.include, family.constants};
   for (const Axis& axis : family.axes) sources.axes.push_back(axis.name);
-  sources.macros = family.macros;
+  for (const Trait& trait : family.op->traits) sources.axes.push_back(trait.axis.name);
   std::erase_if(sources.axes,
                 [&](const std::string& name) { return std::ranges::count(family.macros, name) != 0; });
   sources.flags = parse_flags(job.flags, family.compiler == "nvcc");
@@ -180,7 +180,11 @@ BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView 
 BuildPlan Builder::plan(const Routine& routine, const Target& target) {
   BuildPlan plan{.recipe = routine.recipe.bind(routine.recipe.dims.size(), target.limits)};
   plan.hash = hash_of({plan.recipe.format()});
-  add_unit(plan, Step::Kind::kernel, {routine.source}, {.name = routine.source}, target);
+  Sources sources{routine.source};
+  for (const Trait& trait : routine.traits) sources.axes.push_back(trait.axis.name);
+  CompileJob job{.name = routine.source};
+  job.prelude = define_traits(routine.traits);
+  add_unit(plan, Step::Kind::kernel, sources, job, target);
   return plan;
 }
 

@@ -67,7 +67,6 @@ class Builder {
     std::vector<std::filesystem::path> include;
     std::vector<std::string> axes;
     std::vector<Flag> flags;
-    std::vector<std::string> macros;
   };
 
   std::future<Built> start(const BuildPlan& plan);

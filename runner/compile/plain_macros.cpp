@@ -6,6 +6,19 @@
 #include "variants/source/directives.hpp"
 
 namespace tilebook {
+namespace {
+
+// Fills in `pattern` with each one's name, and with the line that defines it.
+std::string rewrite_plain_macros(std::string_view prelude, std::string_view pattern) {
+  std::string text;
+  for (const std::string_view line : split(prelude, '\n')) {
+    if (line.starts_with("#define ") && !line.starts_with("#define TB_"))
+      text += fmt::format(fmt::runtime(pattern), words_of(line).at(1), line);
+  }
+  return text;
+}
+
+}  // namespace
 
 std::string with_plain_macros(std::string prelude, const std::vector<std::string>& names) {
   for (const std::string& name : names) {
@@ -17,23 +30,14 @@ std::string with_plain_macros(std::string prelude, const std::vector<std::string
   return prelude;
 }
 
-std::string shield_from_macros(const std::string& epilogue, const std::vector<std::string>& names) {
-  std::string before;
-  std::string after;
-  for (const std::string& name : names) {
-    before += fmt::format("#pragma push_macro(\"{0}\")\n#undef {0}\n", name);
-    after += fmt::format("#pragma pop_macro(\"{}\")\n", name);
-  }
-  return before + std::string(epilogue).insert(epilogue.find('\n') + 1, after);
+// NVRTC has no `#pragma push_macro`.
+std::string shield_from_macros(const std::string& epilogue, std::string_view prelude) {
+  return rewrite_plain_macros(prelude, "#undef {0}\n") +
+         std::string(epilogue).insert(epilogue.find('\n') + 1, rewrite_plain_macros(prelude, "{1}\n"));
 }
 
 std::string plain_macro_links(std::string_view prelude) {
-  std::string links;
-  for (const std::string_view line : split(prelude, '\n')) {
-    if (line.starts_with("#define ") && !line.starts_with("#define TB_"))
-      links += fmt::format("#define {0} TB_{0}\n", words_of(line).at(1));
-  }
-  return links;
+  return rewrite_plain_macros(prelude, "#define {0} TB_{0}\n");
 }
 
 }  // namespace tilebook

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace tilebook {
@@ -10,8 +11,9 @@ namespace tilebook {
 /// that no header of the prelude sees them.
 std::string with_plain_macros(std::string prelude, const std::vector<std::string>& names);
 
-/// Keeps the macros from the header that `epilogue` includes on its first line, which has a `T` of its own.
-std::string shield_from_macros(const std::string& epilogue, const std::vector<std::string>& names);
+/// Keeps the prelude's plain macros from the header that `epilogue` includes on its first line, which has a
+/// `T` of its own.
+std::string shield_from_macros(const std::string& epilogue, std::string_view prelude);
 
 /// `#define NAME TB_NAME` for each plain macro of a prelude, which says what it follows in every variant.
 std::string plain_macro_links(std::string_view prelude);

@@ -7,7 +7,7 @@
 #include <set>
 #include <tuple>
 
-#include "tuner/text/change.hpp"
+#include "tuner/text/comparison.hpp"
 #include "tuner/text/output.hpp"
 
 namespace tilebook {

@@ -124,6 +124,18 @@ Registry::Registry(const std::vector<fs::path>& folders, OnBroken on_broken) {
   }
 }
 
+Registry::Registry(const Registry& other, const Op& op, std::string_view traits)
+    : ops_(other.ops_), broken_(other.broken_) {
+  ops_.at(op.name) = read_op(op.manifest, traits);
+  std::set<fs::path> manifests;
+  for (const Family* family : other.families(op)) manifests.insert(family->manifest);
+  for (const fs::path& file : manifests) {
+    read_families(
+        file, [this](std::string_view name) -> const Op& { return ops_.find(name)->second; },
+        [this](const Family& family) { add(families_, family); });
+  }
+}
+
 const Op& Registry::op(std::string_view name) const {
   // The op.toml files come first, and one whose name is lost may be that of any missing op.
   for (const BrokenManifest& manifest : broken_) {

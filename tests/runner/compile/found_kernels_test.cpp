@@ -99,10 +99,7 @@ TEST_F(FoundKernels, AxesArePlainMacrosOnRequest) {
   EXPECT_THAT(compile("cpu"), Refuses("'N' is not compiled in"));
 
   if (!has_nvrtc()) GTEST_SKIP() << "there is no NVRTC";
-  found("cuda", keys,
-        std::string(
-            "#pragma push_macro(\"T\")\n#undef T\n#include <tilebook/gpu.hpp>\n#pragma pop_macro(\"T\")\n") +
-            kMacroSource);
+  found("cuda", keys, std::string("#include <tilebook/gpu.hpp>\n") + kMacroSource);
   EXPECT_EQ(compile("sm_80").err, "2 of 2 compiled for sm_80\n");
 }
 
