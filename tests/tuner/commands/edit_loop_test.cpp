@@ -1,6 +1,7 @@
 // What a kernel's author does between two edits: sweep, compare, list, and read warnings and prints.
 #include <nlohmann/json.hpp>
 
+#include "support/scale.hpp"
 #include "support/toy.hpp"
 
 namespace tilebook::test {
@@ -152,6 +153,51 @@ TEST_F(EditLoop, WhatAKernelPrintsGoesToStandardError) {
   EXPECT_EQ(tuner(command("run", {"--shape", "8", "--variant", "f:V=1", "--in", "in", "--out", "out"})).err,
             "f:V=1 printed:\nn is 8\n");
   EXPECT_THAT(sweep({"--where", "V == 1"}).err, Not(HasSubstr("n is")));
+}
+
+TEST_F(EditLoop, EachInputSetHasItsOwnTimesAndRunnersUp) {
+  edit(
+      "k/op.toml", "tensor = [",
+      R"(inputs.big = { typical = true, source = "big.cpp", step = [{ kernel = "big", items = "N", args = ["x", "N"] }] }
+tensor = [)");
+  write("k/big.cpp", "TB_KERNEL(big, float* x, int n) { TB_FOR_EACH(i, n) x[i] += 100; }\n");
+  family("f", "1, 2", "work(v == 2 ? 20 : x[0] > 50 ? 400 : 1);");
+  const json usual = json::parse(time({"--json", "--variant", "f:V=1", "f:V=2"}).out);
+  EXPECT_LT(usual.at(0)["time_us"], usual.at(1)["time_us"]);
+  const json big = json::parse(time({"--json", "--inputs", "big", "--variant", "f:V=1", "f:V=2"}).out);
+  EXPECT_GT(big.at(0)["time_us"], big.at(1)["time_us"]);
+  EXPECT_THAT(time({"--variant", "f:V=1"}).out, HasSubstr("\u00B5s on big"));
+  EXPECT_THAT(time({"--variant", "f:V=1", "--inputs", "small"}), Refuses("no input set 'small'"));
+
+  ASSERT_THAT(sweep(), Exits(0));
+  EXPECT_THAT(sweep({"--inputs", "big"}).out, AllOf(HasSubstr("f:V=2"), Not(HasSubstr("was"))));
+  EXPECT_THAT(values_of(best({"--top", "2", "--json"})), ElementsAre(1, 2));
+  EXPECT_THAT(values_of(best({"--top", "2", "--json", "--inputs", "big"})), ElementsAre(2, 1));
+}
+
+using EditLoopWithTraits = Scale;
+
+TEST_F(EditLoopWithTraits, TimeTopAndMacrosFollowThem) {
+  edit("k/fast/family.toml", "axes = { FAULT = [0] }", "macros = true\naxes = { FAULT = [0, 5] }");
+  edit("k/fast/kernel.cpp", "TB_KERNEL",
+       "#if fused && defined(T)\n#warning with a residual\n#endif\nTB_KERNEL");
+  write("k/other/op.toml", "[[[");
+  const Words fused = {"--trait", "fused=true"};
+  const Words at = {"--device", "cpu", "--cache", "warm", "--shape", "4x32"};
+  const Words both = at + Words{"--variant", "fast:FAULT=0", "fast:FAULT=5"};
+  const Ran plain = command("time", both);
+  EXPECT_THAT(plain, Exits(0));
+  EXPECT_THAT(plain.err, Not(HasSubstr("with a residual")));
+  const Ran ignored = command("time", both + fused);
+  EXPECT_THAT(ignored, Exits(1));
+  EXPECT_THAT(ignored.err, AllOf(HasSubstr("with a residual"), HasSubstr("wrong: fast:FAULT=5"),
+                                 HasSubstr("traits T=f32,fused=true"), HasSubstr("other/op.toml")));
+
+  ASSERT_THAT(sweep(), Exits(0));
+  EXPECT_THAT(sweep(fused).out, AllOf(HasSubstr("FAULT=0"), Not(HasSubstr("was"))));
+  const Words top = at + Words{"--top", "5", "--json"};
+  EXPECT_EQ(json::parse(command("best", top).out).size(), 2U);
+  EXPECT_EQ(json::parse(command("best", top + fused).out).size(), 1U);
 }
 
 class GpuEditLoop : public Sandbox {};
