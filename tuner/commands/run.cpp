@@ -5,6 +5,7 @@
 #include "db/store/store.hpp"
 #include "runner/measure/session.hpp"
 #include "tuner/commands/command.hpp"
+#include "tuner/commands/kernel_messages.hpp"
 #include "variants/core/text.hpp"
 #include "variants/source/files.hpp"
 
@@ -126,7 +127,10 @@ int run(const Arguments& arguments) {
   Problem problem = session.problem(shape, std::move(inputs));
   problem.fixture.scalar_values = read_scalars(arguments, op);
   worker.prepare(problem);
-  const Outcome outcome = worker.verify(chosen->trial);
+  const Outcome outcome = [&] {
+    const PrintRelay relay(worker, chosen->name);
+    return worker.verify(chosen->trial);
+  }();
   if (outcome.status != Status::ok) {
     fmt::print(stderr, "tuner: {}: {}: {}\n", chosen->name, status_name(outcome.status), outcome.message);
     return kFailed;
