@@ -1,12 +1,14 @@
-"""Looks up and launches tuned kernels from a Tilebook book. `tilebook.pytorch` runs them on PyTorch tensors."""
+"""Tunes kernels, and looks up and launches the winners. `tilebook.pytorch` runs a book's ops on PyTorch tensors."""
 
-from ._launch import Launcher, Tensor, TensorSpec, Weights
+from ._launch import Call, Launcher, Tensor, TensorSpec, Weights
 from ._lookup import Book, Choice, Device, Options, Table, local_devices
 from ._native import Error, NotInBook
+from ._tune import Tuned, tune
 from ._tuning import Row, results, sweep, winners
 
 __all__ = [
     "Book",
+    "Call",
     "Choice",
     "Device",
     "Error",
@@ -17,9 +19,11 @@ __all__ = [
     "Table",
     "Tensor",
     "TensorSpec",
+    "Tuned",
     "Weights",
     "local_devices",
     "results",
     "sweep",
+    "tune",
     "winners",
 ]

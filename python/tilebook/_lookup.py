@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import byref, c_char_p
 from dataclasses import dataclass
 
 from . import _native as native
+from ._dtypes import dtype_name
 from ._native import decode, encode, library
 
 Params = dict[str, int | bool | str]
@@ -20,6 +21,17 @@ def parse_params(text: str) -> Params:
         whole = re.fullmatch(r"-?[0-9]+", value)
         params[name] = int(value) if whole else {"true": True, "false": False}.get(value, value)
     return params
+
+
+def format_params(params: Mapping[str, object]) -> str:
+    """The inverse of `parse_params`, sorted by name. A value may also be an array library's dtype."""
+    settings = []
+    for name, value in sorted(params.items()):
+        text = str(value).lower() if isinstance(value, bool) else dtype_name(value) or str(value)
+        if re.search("[,=]", name + text):
+            raise native.Error(f"{name!r} = {text!r} has a comma or an equals sign")
+        settings.append(f"{name}={text}")
+    return ",".join(settings)
 
 
 @dataclass(frozen=True)
@@ -45,12 +57,21 @@ class Options:
     exact_only: bool = False  # no answer for a shape that was not tuned
     fallback_arch: str | None = None  # if the book lacks the device, take one of this architecture
     calls: int | None = None  # timed after each flush; by default the number that covers most shapes
+    traits: Mapping[str, object] | str = (
+        ""  # {"T": torch.float16, "causal": True}; the rest have their defaults
+    )
+    inputs: str | None = None  # the input set that was timed; by default the op's first
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.traits, str):  # as text, the options can be hashed
+            object.__setattr__(self, "traits", format_params(self.traits))
 
 
 def native_options(options: Options | None) -> native.COptions:
     given = options or Options()
     texts = map(encode, (given.layout or "", given.cache, given.fallback_arch or ""))
-    return native.COptions(*texts, given.reproducible, given.exact_only, given.calls or 0)
+    key = given.calls or 0, encode(str(given.traits)), encode(given.inputs or "")
+    return native.COptions(*texts, given.reproducible, given.exact_only, *key)
 
 
 @dataclass(frozen=True)
@@ -66,7 +87,7 @@ class Choice:
 
 
 class Table:
-    """The answers for one op on one device, in one layout and cache mode."""
+    """The answers for one op on one device, with one layout, cache mode, set of traits and input set."""
 
     def __init__(self, owner: native.Handle, pointer: object) -> None:
         self._owner = owner
@@ -78,7 +99,10 @@ class Table:
         self.layout = decode(info.layout)
         self.cache = decode(info.cache)
         self.dims = tuple(decode(name) for name in info.dims[: info.rank])
-        self.dynamic: int = info.dynamic  # which dimension changes from call to call
+        # Which dimension changes from call to call, if any does.
+        self.dynamic: int | None = info.dynamic if info.dynamic < info.rank else None
+        self.traits = parse_params(decode(info.traits))
+        self.inputs = decode(info.inputs)  # empty for the op's first set
 
     def best(self, shape: Sequence[int]) -> Choice | None:
         """The winner of a tuned shape, a guess for another, or None if no variant is valid for it."""

@@ -41,6 +41,7 @@ class COptions(Sized):
         _fields(c_char_p, "layout cache fallback_arch")
         + _fields(c_int32, "reproducible exact_only")
         + _fields(c_int64, "calls")
+        + _fields(c_char_p, "traits inputs")
     )
 
 
@@ -53,6 +54,7 @@ class CTableInfo(Sized):
         _fields(c_char_p, "op device layout cache")
         + _fields(c_size_t, "rank dynamic")
         + _fields(c_char_p * MAX_RANK, "dims")
+        + _fields(c_char_p, "traits inputs")
     )
 
 
@@ -80,7 +82,20 @@ class CTensorSpec(Sized):
         + _fields(c_size_t, "rank")
         + _fields(c_int64 * MAX_RANK, "shape")
         + _fields(c_size_t, "bytes")
+        + _fields(c_int32, "strided")
     )
+
+
+class CValue(ctypes.Union):
+    _fields_ = _fields(c_double, "real") + _fields(c_int64, "integer")
+
+
+class CScalar(Sized):
+    _fields_ = _fields(c_char_p, "name") + _fields(c_int32, "is_real") + _fields(CValue, "value")
+
+
+class CScalarSpec(Sized):
+    _fields_ = _fields(c_char_p, "name") + _fields(c_int32, "dtype")
 
 
 # Each function's parameters: a pointer, a size_t or an int64_t.
@@ -98,12 +113,22 @@ _PARAMETERS = {
     "launcher_free": "p",
     "launcher_table": "p",
     "launcher_tensor": "ppnnp",
+    "launcher_scalar": "pnp",
+    "launcher_stream": "p",
     "prepare": "ppnip",
     "workspace_bytes": "ppnp",
     "pack": "ppnpnpnpp",
     "adopt": "pppnpnp",
     "weights_free": "p",
-    "launch": "ppnppnpnp",
+    "launch_with": "ppnppnpnpnp",
+    "bind": "ppnppnp",
+    "call_free": "p",
+    "call_workspace_bytes": "p",
+    "call_launch": "ppppnp",
+    "memory_upload": "ppnp",
+    "memory_data": "p",
+    "memory_download": "pp",
+    "memory_free": "p",
 }
 
 
@@ -126,7 +151,9 @@ def library() -> ctypes.CDLL:
     for name, parameters in _PARAMETERS.items():
         getattr(loaded, f"tilebook_{name}").argtypes = [kinds[letter] for letter in parameters]
     loaded.tilebook_last_error.restype = c_char_p
-    loaded.tilebook_launcher_table.restype = c_void_p
+    loaded.tilebook_call_workspace_bytes.restype = c_size_t
+    for name in ("launcher_table", "launcher_stream", "memory_data"):
+        getattr(loaded, f"tilebook_{name}").restype = c_void_p
     return loaded
 
 

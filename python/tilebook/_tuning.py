@@ -1,17 +1,24 @@
 """Starts sweeps, and reads a book's results as rows."""
 
 import contextlib
+import fcntl
+import io
 import json
 import os
+import pty
 import sqlite3
+import struct
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+import termios
+import tty
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ._lookup import Book, parse_params
+from ._display import Progress, Rows
+from ._lookup import Book, format_params, parse_params
 from ._native import Error, installed
 
 Row = dict[str, Any]
@@ -41,10 +48,54 @@ def _words(name: str, value: object) -> list[str]:
     return [f"{flag}={item}" for item in (value if isinstance(value, list | tuple) else [value])]
 
 
+def _lines(stream: io.TextIOWrapper) -> Iterator[str]:
+    """A carriage return ends a line too, as the tuner redraws its state with one."""
+    with contextlib.suppress(OSError):  # a terminal's way to say that its other end is closed
+        for line in stream:
+            if text := line.replace("\033[K", "").rstrip():
+                yield text
+
+
+def run_tuner(command: str, options: Mapping[str, object], quiet: bool) -> str:
+    """Runs a command and gives its standard output. An exit status of 1 is not an error."""
+    words = [_tuner(), command, *(word for name, value in options.items() for word in _words(name, value))]
+    cause: list[str] = []
+    with contextlib.ExitStack() as stack:
+        out = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8"))
+        progress = stack.enter_context(contextlib.closing(Progress(quiet)))
+        # On a terminal the tuner reports ten times a second, and otherwise every five seconds.
+        ours, theirs = pty.openpty() if progress.live else os.pipe()
+        said = stack.enter_context(open(ours, encoding="utf-8", errors="replace"))
+        try:
+            if progress.live:
+                tty.setraw(theirs)
+                fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 1000, 0, 0))
+            # A Python reference needs the packages that this interpreter has.
+            environment = {"TILEBOOK_PYTHON": sys.executable or "python3", **os.environ}
+            process = subprocess.Popen(words, stdout=out, stderr=theirs, env=environment)
+        except OSError as error:
+            raise Error(f"cannot start the tuner: {error}") from error
+        finally:
+            os.close(theirs)
+        stack.enter_context(process)
+        stack.callback(process.terminate)  # if this is interrupted; what was measured is in the book
+        for line in _lines(said):
+            progress.show(line)
+            if line.startswith("tuner: "):
+                cause = [line.removeprefix("tuner: ")]
+            elif cause:
+                cause.append(line)  # such as a reference's traceback
+        if process.wait() not in (0, 1):
+            raise Error("\n".join(cause) or f"the tuner ended with status {process.returncode}")
+        out.seek(0)
+        return out.read().strip()
+
+
 def sweep(
     op: str | None = None,
     shapes: Iterable[Sequence[int] | str] | File = (),
     *,
+    traits: Mapping[str, object] | None = None,
     db: File = "tilebook.db",
     quiet: bool = False,
     **options: object,
@@ -52,38 +103,21 @@ def sweep(
     """Runs `tuner sweep`, and gives the rows of its summary.
 
     `shapes` is a list of them, or a file as `--shapes` takes it, such as a model's config.json.
-    Each further option is a keyword: `suite="leaderboard"`, `time_limit=60`, `retune=True`, `family=["a", "b"]`.
+    `traits` chooses among the op's, as in `{"T": torch.float16, "causal": True}`.
+    Each further option is a keyword: `suite="leaderboard"`, `inputs="outliers"`, `retune=True`, `family=["a", "b"]`.
     A shape with no winner is not an error.
     """
     given: dict[str, object] = {"op": op, "db": os.fspath(db), "json": True, **options}
+    if traits:
+        given["trait"] = format_params(traits).split(",")
     if isinstance(shapes, str | os.PathLike):
         given["shapes"] = os.fspath(shapes)
     else:
         texts = [shape if isinstance(shape, str) else "x".join(map(str, shape)) for shape in shapes]
-        given = {"shape": texts} | given
-    command = [_tuner(), "sweep", *(word for name, value in given.items() for word in _words(name, value))]
-    last = ""
-    with contextlib.ExitStack() as stack:
-        out = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8"))
-        try:
-            process = subprocess.Popen(
-                command, stdout=out, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"
-            )
-        except OSError as error:
-            raise Error(f"cannot start the tuner: {error}") from error
-        stack.enter_context(process)
-        stack.callback(process.terminate)  # if this is interrupted; what was measured is in the book
-        for last in process.stderr or ():
-            if not quiet:
-                sys.stderr.write(last)
-        if process.wait() not in (0, 1):
-            raise Error(
-                last.strip().removeprefix("tuner: ") or f"the tuner ended with status {process.returncode}"
-            )
-        out.seek(0)
-        text = out.read().strip()
+        given = {"shape": [text for text in texts if text]} | given
+    text = run_tuner("sweep", given, quiet)
 
-    rows: list[Row] = []
+    rows = Rows()
     while text:  # missed shapes of several ops give an array each
         array, end = json.JSONDecoder().raw_decode(text)
         rows += array
@@ -93,6 +127,8 @@ def sweep(
 
 def _rows(view: str, db: File, equal: dict[str, object]) -> list[Row]:
     Book(db)  # refuses a missing, foreign or newer file
+    if isinstance(traits := equal.get("traits"), Mapping):
+        equal["traits"] = format_params(traits)
     try:
         with contextlib.closing(sqlite3.connect(Path(db).resolve().as_uri() + "?mode=ro", uri=True)) as book:
             book.execute("PRAGMA trusted_schema = OFF")
@@ -104,7 +140,7 @@ def _rows(view: str, db: File, equal: dict[str, object]) -> list[Row]:
             rows = [dict(zip(columns, values, strict=True)) for values in found]
     except sqlite3.Error as error:
         raise Error(f"{db}: {error}") from error
-    return [row | {"params": parse_params(row["params"])} for row in rows]
+    return Rows(row | {"params": parse_params(row["params"])} for row in rows)
 
 
 def results(db: File = "tilebook.db", **equal: object) -> list[Row]:

@@ -1,7 +1,7 @@
 """A linear layer for PyTorch with a checkpoint's FP4 weights."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -51,9 +51,11 @@ class Linear(torch.nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if x.dtype != torch.bfloat16:
             raise Error(f"the input is {x.dtype}, not torch.bfloat16")
-        if x.dim() == 0 or x.shape[-1] != self.in_features:
-            raise Error(f"the input has the shape {list(x.shape)}, not [..., {self.in_features}]")
-        weights = [getattr(self, name) for name in self._names]
+        shape = x.shape
+        if not shape or shape[-1] != self.in_features:
+            raise Error(f"the input has the shape {list(shape)}, not [..., {self.in_features}]")
+        buffers = self._buffers  # a module's attributes are slow to look up
+        weights = [buffers[name] for name in self._names]
         if not torch.compiler.is_compiling() and not (x.requires_grad and torch.is_grad_enabled()):
             return _launch(self.kernel, x, weights, self.out_features)
         result: torch.Tensor = torch.ops.tilebook.linear(x, weights, self.out_features, self._name)
@@ -94,12 +96,20 @@ def _result(x: torch.Tensor, weights: list[torch.Tensor], n: int, kernel: str) -
     return x.new_empty((*x.shape[:-1], n))
 
 
-def _launch(kernel: Kernel, x: torch.Tensor, weights: list[torch.Tensor], n: int) -> torch.Tensor:
-    k = x.shape[-1]
-    m = x.numel() // k
-    c = _result(x, weights, n, kernel.name)
-    packed = kernel.bind((1, n, k), dict(zip(kernel.names((1, n, k)).weights, weights, strict=True)))
-    kernel.launch((m, n, k), packed, {"a": _dense(x).view(m, k), "c": c.view(m, n)})
+def _launch(kernel: Kernel, x: torch.Tensor, weights: Sequence[torch.Tensor], n: int) -> torch.Tensor:
+    """Every eager call comes this way, so all that can be is left to the first call of its kind."""
+    x = _dense(x)
+    shape = x.shape
+    c = x.new_empty((*shape[:-1], n))
+    # The weights' addresses are in the key because a module's buffers may be replaced at any time.
+    key = (shape, x.dtype, x.device, n, *map(torch.Tensor.data_ptr, weights))
+    call = kernel.calls.get(key)
+    if call is None:
+        k = shape[-1]
+        m = x.numel() // k
+        packed = kernel.bind((1, n, k), dict(zip(kernel.names((1, n, k)).weights, weights, strict=True)))
+        call = kernel.bind_call(key, (m, n, k), packed, {"a": x.view(m, k), "c": c.view(m, n)})
+    kernel.run(call, (x.data_ptr(), c.data_ptr()))
     return c
 
 

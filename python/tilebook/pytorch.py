@@ -4,32 +4,40 @@ import contextlib
 import functools
 import hashlib
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 
-from ._launch import Launcher, Tensor, TensorSpec, Weights
+from ._dtypes import LIBRARY_NAMES
+from ._launch import Call, Launcher, Tensor, TensorSpec, Weights
 from ._lookup import Book, Options
 from ._native import Error, NotInBook
 
 __all__ = ["Kernel", "Layer"]
 
-# PyTorch's names, which older versions do not all have. Formats of one byte may always be given as uint8.
-_TYPE_NAMES = {
-    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
-    "bf16": "bfloat16",
-    "e4m3": "float8_e4m3fn",
-    "e8m0": "float8_e8m0fnu",
-    "e2m1x2": "float4_e2m1fn_x2",
-}
-_OURS = {getattr(torch, theirs): ours for ours, theirs in _TYPE_NAMES.items() if hasattr(torch, theirs)}
+# Older versions of PyTorch lack some types. Formats of one byte may always be given as uint8.
+_OURS = {getattr(torch, theirs): ours for ours, theirs in LIBRARY_NAMES.items() if hasattr(torch, theirs)}
+
+# A kernel forgets its bound calls when it has this many.
+_MOST_CALLS = 16384
 
 
 def _torch_type(dtype: str) -> Any:
-    return torch.uint8 if dtype in ("e4m3", "e8m0", "e2m1x2") else getattr(torch, _TYPE_NAMES[dtype])
+    return (
+        torch.uint8 if dtype in ("e4m3", "e5m2", "e8m0", "e2m1x2") else getattr(torch, LIBRARY_NAMES[dtype])
+    )
+
+
+def stream_getter(device: torch.device) -> Callable[[], int]:
+    """A function that gives the handle of the device's current stream."""
+    if device.type == "cpu":
+        return lambda: 0
+    # Code that torch.compile generates uses this too, because the public way builds a Stream object.
+    if raw := getattr(torch._C, "_cuda_getCurrentRawStream", None):
+        return functools.partial(raw, device.index)
+    return lambda: int(torch.cuda.current_stream(device).cuda_stream)
 
 
 def resolve_device(device: "torch.device | str | None") -> torch.device:
@@ -60,9 +68,11 @@ class Kernel:
         self.table = self.launcher.table
         self._adopt = functools.lru_cache(4096)(functools.partial(_adopt, self.launcher))
         self._names: _Names | None = None
+        self.stream = stream_getter(self.device)
+        self.calls: dict[Hashable, Call] = {}  # each under all that its binding depends on
 
         # Graphs hold this name, so it depends on nothing that belongs to one process.
-        meaning = repr((self.launcher.digest, options or Options()))
+        meaning = repr((self.launcher.digest, replace(options or Options(), traits=self.table.traits)))
         self.name = f"{op}/{self.table.layout}/{hashlib.sha256(meaning.encode()).hexdigest()[:24]}"
         known = _kernels.setdefault((self.name, self.device), [])
         known.append(weakref.ref(self, known.remove))
@@ -96,17 +106,39 @@ class Kernel:
         """Packed tensors as `launch` takes them. The caller keeps them alive."""
         return self._adopt(tuple(shape), tuple(self.views(packed).items()))
 
-    def launch(self, shape: Sequence[int], weights: Weights, tensors: Mapping[str, torch.Tensor]) -> None:
-        """Runs the op on the current stream. `tensors` are its inputs and results."""
-        # PyTorch's allocator knows of streams and graphs, so each call has a workspace of its own.
-        needed = self.launcher.workspace_bytes(shape)
-        workspace = torch.empty(needed, dtype=torch.uint8, device=self.device)
-        self.launcher.launch(
-            shape, weights, self.views(tensors), (workspace.data_ptr(), needed), self.stream()
-        )
+    def launch(
+        self,
+        shape: Sequence[int],
+        weights: Weights | None,
+        tensors: Mapping[str, torch.Tensor],
+        scalars: Sequence[float] = (),
+    ) -> None:
+        """Runs the op on the current stream. `tensors` are its inputs and results, and `scalars` are in its order."""
+        forms = [(name, each.shape, each.stride(), each.dtype, each.device) for name, each in tensors.items()]
+        key = (weights, *shape, *forms)
+        call = self.calls.get(key) or self.bind_call(key, shape, weights, tensors)
+        self.run(call, [each.data_ptr() for each in tensors.values()], scalars)
 
-    def stream(self) -> int:
-        return 0 if self.device.type == "cpu" else int(torch.cuda.current_stream(self.device).cuda_stream)
+    def bind_call(
+        self,
+        key: Hashable,
+        shape: Sequence[int],
+        weights: Weights | None,
+        tensors: Mapping[str, torch.Tensor],
+    ) -> Call:
+        """Binds a call to tensors like these, and keeps it in `calls`."""
+        if len(self.calls) >= _MOST_CALLS:
+            self.calls.clear()
+        call = self.calls[key] = self.launcher.bind(shape, weights, self.views(tensors))
+        return call
+
+    def run(self, call: Call, addresses: Sequence[int], scalars: Sequence[float] = ()) -> None:
+        """Launches a bound call on the current stream."""
+        if not call.workspace_bytes:
+            return call(addresses, scalars, 0, self.stream())
+        # PyTorch's allocator knows of streams and graphs, so each call has a workspace of its own.
+        workspace = torch.empty(call.workspace_bytes, dtype=torch.uint8, device=self.device)
+        return call(addresses, scalars, workspace.data_ptr(), self.stream())
 
     def views(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, Tensor]:
         for name, tensor in tensors.items():
@@ -135,8 +167,9 @@ class Layer:
         self._packed = weights
         self._shape = list(largest)
         self._device = kernel.device
-        self._dynamic = kernel.table.dims[kernel.table.dynamic]
         self._position = kernel.table.dynamic
+        self._dynamic = "" if self._position is None else kernel.table.dims[self._position]
+        self._scalars = list(kernel.launcher.scalars)
         self._name = kernel.name
         self._weight_names = kernel.names(largest).weights
 
@@ -158,11 +191,15 @@ class Layer:
     def __call__(self, /, *args: torch.Tensor, **named: Any) -> Any:
         """Takes the inputs in the op's order or by name, and gives the result, or a tuple of several.
 
-        If no input has the dynamic dimension as an extent, name it too: `layer(x, M=8)`.
+        Scalars go by name, and a tensor that the traits leave out may be given as None. If no input has the
+        dynamic dimension as an extent, name it too: `layer(x, M=8)`.
         """
-        size = named.pop(self._dynamic, None)
-        if len(args) > len(self._inputs) or sorted(named) != sorted(self._inputs[len(args) :]):
-            raise Error(f"the inputs are {', '.join(self._inputs)}")
+        size = 0 if self._position is None else named.pop(self._dynamic, None)
+        given = sorted([name for name, value in named.items() if value is not None])
+        if len(args) > len(self._inputs) or given != sorted(self._inputs[len(args) :] + self._scalars):
+            scalars = f", and the scalars {', '.join(self._scalars)}" if self._scalars else ""
+            raise Error(f"the inputs are {', '.join(self._inputs)}{scalars}")
+        values = [named[name] for name in self._scalars]
         inputs = {name: args[i] if i < len(args) else named[name] for i, name in enumerate(self._inputs)}
         if size is None:
             if not self._size_from or inputs[self._size_from[0]].dim() <= self._size_from[1]:
@@ -184,14 +221,17 @@ class Layer:
         if torch.compiler.is_compiling() or (
             torch.is_grad_enabled() and any(each.requires_grad for each in (*read, *results, *weights))
         ):
-            results = torch.ops.tilebook.launch(self._name, self._at(size), weights, read, results)
+            results = torch.ops.tilebook.launch(
+                self._name, self._at(size), weights, read, results, values or None
+            )
         else:
-            results = _run(self.kernel, self._at(size), self._packed, read, results)
+            results = _run(self.kernel, self._at(size), self._packed, read, results, values)
         return results[0] if len(results) == 1 else tuple(results)
 
     def _at(self, size: int) -> list[int]:
         shape = self._shape.copy()
-        shape[self._position] = size
+        if self._position is not None:
+            shape[self._position] = size
         return shape
 
     def _specs(self, size: int) -> list[TensorSpec]:
@@ -221,6 +261,7 @@ def _run(
     weights: Weights,
     inputs: list[torch.Tensor],
     results: list[torch.Tensor],
+    scalars: Sequence[float],
 ) -> list[torch.Tensor]:
     """Fills `results`, except that those that are read too are copied first."""
     names = kernel.names(shape)
@@ -228,7 +269,7 @@ def _run(
         name: each.clone() if name in names.updated else each
         for name, each in zip(names.results, results, strict=True)
     }
-    kernel.launch(shape, weights, dict(zip(names.inputs, inputs, strict=True)) | written)
+    kernel.launch(shape, weights, dict(zip(names.inputs, inputs, strict=True)) | written, scalars)
     return list(written.values())
 
 
@@ -295,6 +336,7 @@ def _launch(
     weights: list[torch.Tensor],
     inputs: list[torch.Tensor],
     like: list[torch.Tensor],
+    scalars: list[float] | None = None,
 ) -> list[torch.Tensor]:
     """`like` has each result's first value if the op reads it, and else only its shape and type."""
     own = find_kernel(kernel, like[0].device, shape)
@@ -302,14 +344,15 @@ def _launch(
     packed = own.bind(shape, dict(zip(names.weights, weights, strict=True)))
     pairs = zip(names.results, like, strict=True)
     results = [each if name in names.updated else torch.empty_like(each) for name, each in pairs]
-    return _run(own, shape, packed, inputs, results)
+    return _run(own, shape, packed, inputs, results, scalars or ())
 
 
 _operator = torch.library.custom_op(
     "tilebook::launch",
     _launch,
     mutates_args=(),
-    schema="(str kernel, SymInt[] shape, Tensor[] weights, Tensor[] inputs, Tensor[] like) -> Tensor[]",
+    schema="(str kernel, SymInt[] shape, Tensor[] weights, Tensor[] inputs, Tensor[] like, "
+    "Scalar[]? scalars=None) -> Tensor[]",
 )
-_operator.register_fake(lambda *arguments: [torch.empty_like(each) for each in arguments[-1]])
+_operator.register_fake(lambda *arguments: [torch.empty_like(each) for each in arguments[4]])
 no_gradient(_operator)

@@ -139,6 +139,15 @@ class AsAModule(unittest.TestCase):
             assert_matches(layer(x), x, unpacked)
         self.assertRaisesRegex(tilebook.Error, "make it again", first.to, "meta")
 
+    def test_a_bound_call_follows_replaced_buffers(self):
+        (first, unpacked), (second, own) = layer_of(), layer_of()
+        assert_matches(second(x := inputs(3)), x, own)
+        assert_matches(torch.func.functional_call(second, first.state_dict(), x), x, unpacked)
+        assert_matches(second(x), x, own)
+        second.load_state_dict(first.state_dict(), assign=True)
+        assert_matches(second(x), x, unpacked)
+        self.assertRaisesRegex(tilebook.Error, "is on meta", second, x.to("meta"))
+
     def test_one_compiled_graph_serves_every_layer_and_size(self):
         book = tilebook.Book()
         compiled = torch.compile(lambda layer, x: layer(x), fullgraph=True, dynamic=True)

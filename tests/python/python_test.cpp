@@ -66,6 +66,22 @@ TEST_F(PyTorch, RunsAnyOpOnTensors) {
   EXPECT_THAT(script({"tests/python/pytorch_test.py"}), Exits(0));
 }
 
+TEST_F(PyTorch, TunesInOneCall) { EXPECT_THAT(script({"tests/python/tune_test.py", "cpu"}), Exits(0)); }
+
+TEST_F(GpuPyTorch, TunesInOneCall) { EXPECT_THAT(script({"tests/python/tune_test.py", "cuda:0"}), Exits(0)); }
+
+TEST_F(PyTorch, TheTuningExamplesAreRightOnTheModelAndTheirFaultsAreCaught) {
+  EXPECT_THAT(script({"tests/python/tune_examples_test.py", "OnTheModel"}), Exits(0));
+}
+
+TEST_F(GpuPyTorch, TheTuningExamplesRunAndTheirFaultsAreCaught) {
+  EXPECT_THAT(script({"tests/python/tune_examples_test.py", "OnTheGpu"}), Exits(0));
+}
+
+TEST_F(PyTorch, TakesTraitsScalarsAndStrides) {
+  EXPECT_THAT(script({"tests/python/calls_test.py"}), Exits(0));
+}
+
 TEST_F(PyTorch, ServesCheckpoints) { EXPECT_THAT(script({"tests/python/linear_test.py", "cpu"}), Exits(0)); }
 
 TEST_F(GpuPyTorch, ServesCheckpoints) {
