@@ -114,11 +114,11 @@ std::size_t Engine::workspace_bytes(ShapeView shape) const {
 }
 
 const Program& Engine::settle(ShapeView shape, const Weights& weights, std::span<const Tensor> tensors,
-                              Pointers& pointers, Strides& strides) const {
+                              Pointers& pointers, Strides& strides, bool counted) const {
   bind_weights(weights, shape, pointers);
   bind_tensors(signature_.tensors, per_call_, 0, shape, tensors, pointers);
   if (strided_) bind_strides(signature_.tensors, tensors, strides);
-  const TableVariant& variant = choose(shape, true);
+  const TableVariant& variant = choose(shape, counted);
   if (strides.far && !variant.row().coverage.large) {
     throw Error("a strided tensor reaches over 2^31 elements or more, and the family " +
                 variant.row().name.family + " does not say large = true");
@@ -136,7 +136,7 @@ void Engine::launch(ShapeView shape, const Weights& weights, std::span<const Ten
   Strides strides;
   ScalarBits bits;
   bind_scalars(scalars_, scalars, bits);
-  const Program& program = settle(shape, weights, tensors, pointers, strides);
+  const Program& program = settle(shape, weights, tensors, pointers, strides, true);
   bind_workspace(program.recipe(), shape, workspace, pointers);
   program.launch({shape, pointers, {bits.data(), scalars_.size()}, strides.view()}, stream);
 }
@@ -152,7 +152,7 @@ Binding Engine::bind(ShapeView shape, const Weights& weights, std::span<const Te
     binding.places.push_back(index_of(tensor, signature_.tensors, per_call_));
   }
   if (!has_work(shape)) return binding;
-  binding.program = &settle(shape, weights, placed, binding.pointers, binding.strides);
+  binding.program = &settle(shape, weights, placed, binding.pointers, binding.strides, false);
   binding.program->prepare(shape);
   binding.empty =
       buffers_where(signature_.tensors, [&](const Buffer& tensor) { return tensor.elements(shape) == 0; });
@@ -167,6 +167,7 @@ void Engine::launch(const Binding& binding, std::span<const void* const> tensors
                 std::to_string(scalars_.size()) + " scalar(s)");
   }
   if (binding.program == nullptr) return;
+  choose(binding.shape, true);  // the log of misses counts launches, so that it shows which shapes matter
   Pointers pointers = binding.pointers;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const std::size_t place = binding.places[i];

@@ -64,7 +64,7 @@ class Engine {
 
   /// Checks all that is given, fills in the pointers and the strides, and gives the program to launch.
   const Program& settle(ShapeView shape, const Weights& weights, std::span<const Tensor> tensors,
-                        Pointers& pointers, Strides& strides) const;
+                        Pointers& pointers, Strides& strides, bool counted) const;
   void check_layout(std::string_view layout) const;
   void bind_weights(const Weights& weights, ShapeView shape, Pointers& pointers) const;
   Weights make_weights(ShapeView shape, const Pointers& pointers, std::vector<Memory> owned) const;

@@ -69,6 +69,19 @@ class Package(unittest.TestCase):
         self.assertEqual(y[:], [i * (i % 16) for i in range(48)])
         self.assertRaisesRegex(tilebook.Error, "workspace", launcher.launch, (3, 16), weights, tensors)
 
+    def test_each_launch_of_a_bound_guess_is_a_miss(self):
+        with mock.patch.dict(os.environ, TILEBOOK_MISSES="bound.tsv"):
+            launcher = tilebook.Launcher(tilebook.Book(), "scale_rows", "cpu")
+        x, y, w = ((ctypes.c_float * size)() for size in (48, 48, 16))
+        weights = launcher.pack((3, 16), {"w": tensor(w, 16)})
+        call = launcher.bind((3, 16), weights, {"x": tensor(x, 3, 16), "y": tensor(y, 3, 16)})
+        scratch = launcher.upload(0, call.workspace_bytes)
+        for _ in range(5):
+            call([ctypes.addressof(x), ctypes.addressof(y)], workspace=scratch.address)
+        del launcher, weights, call
+        rows = [row.split("\t") for row in Path("bound.tsv").read_text().splitlines()[1:]]
+        self.assertEqual(sum(int(count) for count, _, shape, *_ in rows if shape == "3x16"), 5)
+
     def test_a_pools_workers_keep_their_misses(self):
         forking = multiprocessing.get_context("fork")
         with mock.patch.dict(os.environ, TILEBOOK_MISSES="misses.tsv"), forking.Pool(2) as pool:

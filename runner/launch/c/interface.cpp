@@ -10,6 +10,8 @@
 
 #include "db/lookup/table_data.hpp"
 #include "runner/launch/digest.hpp"
+#include "runner/launch/memory.hpp"
+#include "runner/launch/resident.hpp"
 #include "variants/core/fork.hpp"
 #include "variants/core/text.hpp"
 
@@ -26,11 +28,16 @@ struct tilebook_weights {
 struct tilebook_launcher {
   tilebook::Launcher launcher;
   tilebook_table table{launcher.table()};
+  tilebook::Device* device = &tilebook::detail::resident_device(launcher.device().id);
 };
 struct tilebook_call {
   tilebook::BoundCall call;
   std::size_t tensors;
   std::vector<tilebook::ScalarSpec> scalars;
+};
+struct tilebook_memory {
+  tilebook::Device* device;
+  tilebook::Memory memory;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -362,4 +369,31 @@ tilebook_status tilebook_call_launch(const tilebook_call* call, const void* cons
     call->call.launch(detail::List<const void*>(need(pointers), call->tensors),
                       detail::List<Number>(values.data(), count), {workspace, workspace_bytes}, stream);
   });
+}
+
+tilebook_status tilebook_memory_upload(const tilebook_launcher* launcher, const void* source, size_t bytes,
+                                       tilebook_memory** memory) {
+  return create(memory, [&] {
+    Device& device = *need(launcher)->device;
+    Memory made(device, bytes);
+    if (source != nullptr) device.upload(made.data(), source, bytes);
+    return tilebook_memory{&device, std::move(made)};
+  });
+}
+
+tilebook_status tilebook_memory_download(const tilebook_memory* memory, void* target) {
+  return attempt([&] {
+    const Memory& source = need(memory)->memory;
+    memory->device->download(need(target), source.data(), source.size());
+  });
+}
+
+void* tilebook_memory_data(const tilebook_memory* memory) {
+  return memory != nullptr ? memory->memory.data() : nullptr;
+}
+
+void tilebook_memory_free(tilebook_memory* memory) { delete memory; }
+
+void* tilebook_launcher_stream(const tilebook_launcher* launcher) {
+  return launcher != nullptr ? launcher->device->stream() : nullptr;
 }

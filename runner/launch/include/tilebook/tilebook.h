@@ -50,6 +50,7 @@ typedef struct tilebook_table tilebook_table;
 typedef struct tilebook_launcher tilebook_launcher;
 typedef struct tilebook_weights tilebook_weights;
 typedef struct tilebook_call tilebook_call;
+typedef struct tilebook_memory tilebook_memory;
 
 /* Zeros and null pointers are the defaults. */
 typedef struct tilebook_options {
@@ -217,6 +218,16 @@ size_t tilebook_call_workspace_bytes(const tilebook_call* call);
 tilebook_status tilebook_call_launch(const tilebook_call* call, const void* const* pointers,
                                      const tilebook_value* scalars, void* workspace, size_t workspace_bytes,
                                      void* stream);
+
+/* Memory on a launcher's device, for a caller that has no GPU library of its own. It starts as a copy of the
+ * host's `source`, unless that is null. A download copies all of it to the host, after the work on
+ * tilebook_launcher_stream. Both wait until the copy is done. */
+tilebook_status tilebook_memory_upload(const tilebook_launcher* launcher, const void* source, size_t bytes,
+                                       tilebook_memory** memory);
+tilebook_status tilebook_memory_download(const tilebook_memory* memory, void* target);
+void* tilebook_memory_data(const tilebook_memory* memory);
+void tilebook_memory_free(tilebook_memory* memory);
+void* tilebook_launcher_stream(const tilebook_launcher* launcher);
 
 #ifdef __cplusplus
 }
