@@ -1,7 +1,7 @@
 tilebook_library(reports FOLDERS analysis export render PUBLIC tilebook::db PRIVATE Boost::headers nlohmann_json::nlohmann_json)
 
 # The HTML page is compiled in, with the chart libraries that `npm ci` in render/page/ installs from its lock file.
-set(scripts dom data address table charts parts overview axes variants shape across sources diff main)
+set(scripts dom data address table charts parts menus details overview axes filter variants shape across model sources diff history main)
 list(TRANSFORM scripts REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/render/page/\\0.js")
 set(packages ${CMAKE_CURRENT_SOURCE_DIR}/render/page/node_modules)
 file(GLOB installed CONFIGURE_DEPENDS ${packages}/.package-lock.json)

@@ -75,6 +75,11 @@ CREATE TABLE layouts (
   program TEXT NOT NULL REFERENCES programs, packer TEXT REFERENCES programs, updated INTEGER NOT NULL,
   PRIMARY KEY (op, device, layout, definition)
 ) WITHOUT ROWID;
+CREATE TABLE spaces (
+  key_id INTEGER NOT NULL REFERENCES keys, family TEXT NOT NULL, layout TEXT NOT NULL,
+  variants INTEGER NOT NULL, settings TEXT NOT NULL, folders TEXT NOT NULL, updated INTEGER NOT NULL,
+  PRIMARY KEY (key_id, updated, family)
+) WITHOUT ROWID;
 )sql";
 
 void create_tables(sql::Database& book) {

@@ -79,6 +79,19 @@ sql::Statement& Store::prepared(const std::string& text) {
                                     : statements_.emplace(text, database_.prepare(text)).first->second;
 }
 
+void Store::set_spaces(const Key& key, std::span<const FamilySpace> spaces) {
+  sql::Transaction transaction(database_, sql::Transaction::Kind::write);
+  const std::string own = fmt::format("key_id IN (SELECT id FROM keys WHERE {})", Key::kMatches);
+  const std::int64_t now =
+      std::max(now_us(), database_.integer("SELECT max(updated) + 1 FROM spaces WHERE " + own, key));
+  database_.prepare("DELETE FROM spaces WHERE " + own).run(key);
+  sql::Statement insert = database_.prepare(fmt::format(
+      "INSERT INTO spaces SELECT id, ?, ?, ?, ?, ?, ? FROM keys WHERE {} LIMIT 1", Key::kMatches));
+  for (const FamilySpace& space : spaces)
+    insert.run(space.family, space.layout, space.variants, space.settings, space.folders, now, key);
+  transaction.commit();
+}
+
 std::int64_t Store::key_id(const Workload& workload, const std::string& layout) {
   Key key = workload;
   key.layout = layout;

@@ -9,6 +9,7 @@
 
 #include "db/format/sqlite.hpp"
 #include "db/store/records.hpp"
+#include "db/store/report_records.hpp"
 
 namespace tilebook {
 
@@ -85,6 +86,21 @@ class Store {
   std::optional<Finalist> winner(const Key& key);
   bool holds(std::string_view measurement_id);
   bool has_family(const std::string& family);
+  void for_each_source_use(const std::function<void(const SourceUse&)>& visit);
+
+  /// Whether a final's times are only those of an earlier one, which it took over after an edit.
+  bool is_renewal(const Key& key, std::string_view final_id);
+
+  /// The programs that may not be launched for a key, by fingerprint: those that failed under it, and with
+  /// the time of their failure, those that failed under a key that is only timed in another way.
+  std::map<std::int64_t, std::int64_t> withdrawn_programs(const Key& key);
+
+  /// By measurement, and then by input set.
+  std::map<std::string, std::map<std::string, double>> typical_times(const Key& key);
+
+  /// These two are for all layouts, so the key has none. Nothing is set for a key without results.
+  void set_spaces(const Key& key, std::span<const FamilySpace> spaces);
+  std::vector<FamilySpace> spaces(const Key& key);
 
   /// Every column of a public view, the fastest row first. It takes a key as its parameters.
   enum class View { results, latest, winners };

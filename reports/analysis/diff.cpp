@@ -1,39 +1,35 @@
 #include "reports/analysis/diff.hpp"
 
-#include <fmt/chrono.h>
-
 #include <algorithm>
 #include <set>
 #include <tuple>
 
-#include "variants/core/text.hpp"
-
 namespace tilebook::reports {
 namespace {
 
-std::optional<Winner> winner_in(Store& book, const Key& key) {
-  const std::optional<Finalist> winner = book.winner(key);
+std::optional<Winner> describe(const std::optional<Finalist>& winner) {
   if (!winner) return {};
   const Measurement& result = winner->measurement;
-  return Winner{result.variant,
-                result.timing.interval(),
-                result.driver,
-                result.compiler,
-                result.source_hash,
-                result.origin,
-                fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(result.created / 1'000'000)),
-                result.id,
-                winner->provisional,
-                winner->stale};
+  return Winner{
+      result.variant, result.timing.interval(),   result.driver,       result.compiler, result.source_hash,
+      result.origin,  result.created / 1'000'000, winner->provisional, winner->stale};
 }
 
-// How the variant's newest measurement failed, if it did and the old book lacks it.
-std::optional<std::string> new_failure(const Key& key, const VariantName& variant, Store& old_book,
+// A renewal writes its finalists anew, with the times that they had.
+bool is_retimed(const Key& key, const Measurement& result, Store& old_book, Store& new_book) {
+  if (old_book.holds(result.id)) return false;
+  return !new_book.is_renewal(key, result.final_id) ||
+         std::ranges::none_of(old_book.finalists(key), [&](const Finalist& old) {
+           return old.measurement.variant == result.variant &&
+                  old.measurement.timing.median == result.timing.median;
+         });
+}
+
+// The variant's newest measurement, if it failed and the old book lacks it.
+std::optional<Measurement> new_failure(const Key& key, const VariantName& variant, Store& old_book,
                                        Store& new_book) {
   for (const Measurement& result : new_book.latest(key)) {
-    if (result.variant == variant && result.status != Status::ok && !old_book.holds(result.id))
-      return std::string(status_name(result.status)) +
-             (result.message.empty() ? "" : ", " + quote(result.message));
+    if (result.variant == variant && result.status != Status::ok && !old_book.holds(result.id)) return result;
   }
   return {};
 }
@@ -46,19 +42,20 @@ Verdict judge_times(const Change& change, double threshold) {
 }
 
 Change compare(const Workload& key, Store& old_book, Store& new_book, double threshold) {
-  Change change{key, winner_in(old_book, key), winner_in(new_book, key), Verdict::added};
+  const std::optional<Finalist> now = new_book.winner(key);
+  Change change{key};
+  change.before = describe(old_book.winner(key));
+  change.after = describe(now);
+  change.retimed = now && (!change.before || is_retimed(key, now->measurement, old_book, new_book));
+  change.verdict = Verdict::added;
   if (!change.before) return change;
-  if (const auto failure = new_failure(key, change.before->variant, old_book, new_book)) {
-    change.verdict = Verdict::lost;
-    change.reason = "the old winner now fails: " + *failure;
-    change.measured = true;
-  } else if (!change.after) {
+  change.failure = new_failure(key, change.before->variant, old_book, new_book);
+  if (change.failure || !now) {
     change.verdict = Verdict::lost;
     change.measured = std::ranges::any_of(
         new_book.latest(key), [&](const Measurement& result) { return !old_book.holds(result.id); });
-    change.reason = change.measured ? "no variant passes" : "the new book has no result for it";
   } else {
-    change.measured = !old_book.holds(change.after->id);
+    change.measured = change.retimed;
     change.verdict = change.measured ? judge_times(change, threshold) : Verdict::unmeasured;
   }
   return change;
@@ -74,55 +71,30 @@ std::vector<Workload> keys_of_both(Store& old_book, Store& new_book, const Scope
   return keys;
 }
 
-}  // namespace
-
-std::optional<double> Change::ratio() const {
-  if (!before || !after || before->time.median <= 0 || verdict == Verdict::unmeasured) return {};
-  return after->time.median / before->time.median;
+void note_unlike_keys(std::vector<Change>& changes) {
+  const auto place_of = [](const Key& key) { return std::tuple(key.op, key.device, key.shape, key.layout); };
+  std::set<decltype(place_of({}))> added;
+  for (const Change& change : changes) {
+    if (change.verdict == Verdict::added) added.insert(place_of(change.workload));
+  }
+  for (Change& change : changes)
+    change.has_unlike = !change.after && added.contains(place_of(change.workload));
 }
 
-std::vector<std::string> Change::notes() const {
-  std::vector<std::string> notes;
-  if (!reason.empty()) notes.push_back(reason);
-  if (before && after) {
-    if (before->driver != after->driver)
-      notes.push_back(fmt::format("driver {} to {}", quote(before->driver), quote(after->driver)));
-    if (before->compiler != after->compiler)
-      notes.push_back(fmt::format("compiler {} to {}", quote(before->compiler), quote(after->compiler)));
-    if (before->variant.family == after->variant.family && before->source_hash != after->source_hash)
-      notes.emplace_back("the source changed");
-  }
-  for (const auto& [side, winner] : {std::pair("old", &before), std::pair("new", &after)}) {
-    if (!*winner) continue;
-    if ((*winner)->provisional) notes.push_back(fmt::format("{} is provisional", side));
-    if ((*winner)->stale) notes.push_back(fmt::format("{} is stale", side));
-    if ((*winner)->origin != "local") notes.push_back(fmt::format("{} is {}", side, (*winner)->origin));
-  }
-  return notes;
+}  // namespace
+
+std::optional<Interval> Change::new_time() const {
+  return after && retimed ? std::optional(after->time) : std::nullopt;
+}
+
+std::optional<double> Change::ratio() const {
+  if (!before || !after || before->time.median <= 0 || !retimed || verdict == Verdict::lost) return {};
+  return after->time.median / before->time.median;
 }
 
 bool Diff::is_idle() const { return std::ranges::none_of(changes, &Change::measured); }
 
 bool Diff::fails() const { return !changes.empty() && changes.front().verdict <= Verdict::regressed; }
-
-std::string Diff::summary() const {
-  const std::string phrases[] = {"lost",
-                                 fmt::format("slower by more than {}%", threshold),
-                                 fmt::format("slower by up to {}%", threshold),
-                                 "faster",
-                                 "within noise",
-                                 "added",
-                                 "not measured again"};
-  std::vector<std::string> parts;
-  for (int verdict = 0; verdict < std::ssize(phrases); ++verdict) {
-    const auto count = std::ranges::count(changes, static_cast<Verdict>(verdict), &Change::verdict);
-    if (count > 0) parts.push_back(fmt::format("{} {}", count, phrases[verdict]));
-  }
-  if (parts.empty()) return "Neither book has a winner.";
-  const auto replaced = std::ranges::count_if(changes, &Change::changes_winner);
-  return fmt::format("Of {}: {}. {} changed.", count_of(std::ssize(changes), "key"), join(parts, ", "),
-                     count_of(replaced, "winner"));
-}
 
 Diff compare_books(Store& old_book, Store& new_book, const Scope& scope, double threshold) {
   Diff diff{.threshold = threshold};
@@ -130,6 +102,7 @@ Diff compare_books(Store& old_book, Store& new_book, const Scope& scope, double 
     Change change = compare(key, old_book, new_book, threshold);
     if (change.before || change.after) diff.changes.push_back(std::move(change));
   }
+  note_unlike_keys(diff.changes);
   std::ranges::stable_sort(diff.changes, {}, &Change::verdict);
   return diff;
 }

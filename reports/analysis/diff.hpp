@@ -6,7 +6,6 @@
 #include <string_view>
 #include <vector>
 
-#include "reports/analysis/numbers.hpp"
 #include "reports/analysis/scope.hpp"
 
 namespace tilebook::reports {
@@ -19,7 +18,7 @@ enum class Verdict {
   faster,      // beyond the noise
   same,        // within the noise
   added,       // only the new book has a winner
-  unmeasured,  // the new book's winner is a measurement that the old one holds too
+  unmeasured,  // the time of the new book's winner is one that the old book holds too
 };
 inline constexpr std::string_view kVerdictNames[] = {"lost", "regressed", "slower",    "faster",
                                                      "same", "added",     "unmeasured"};
@@ -33,8 +32,7 @@ struct Winner {
   std::string compiler;
   std::string source_hash;
   std::string origin;
-  std::string date;
-  std::string id;
+  std::int64_t seconds = 0;  // since 1970
   bool provisional = false;
   bool stale = false;
 
@@ -46,15 +44,20 @@ struct Change {
   std::optional<Winner> before;
   std::optional<Winner> after;
   Verdict verdict = Verdict::same;
-  std::string reason;     // why it is lost
   bool measured = false;  // whether the verdict rests on a measurement that the old book lacks
+  bool retimed = false;   // whether the new winner's time is one that the old book lacks
 
-  /// The new time over the old.
+  // Of one that is lost.
+  std::optional<Measurement> failure;  // of the old winner
+  bool has_unlike = false;             // the new book has the shape under a key that does not compare
+
+  /// The new time over the old. There is none if the winner is lost or was not timed again.
   std::optional<double> ratio() const;
-  bool changes_winner() const { return before && after && before->name() != after->name(); }
 
-  /// What else differs, and how the winners are marked: "driver 570.1 to 580.2", "new is provisional".
-  std::vector<std::string> notes() const;
+  /// The new winner's time, unless it only repeats the old book.
+  std::optional<Interval> new_time() const;
+
+  bool changes_winner() const { return before && after && before->name() != after->name(); }
 };
 
 struct Diff {
@@ -63,12 +66,10 @@ struct Diff {
 
   bool is_idle() const;  // nothing was measured again
   bool fails() const;    // a winner is lost or has regressed
-
-  /// "1 lost, 2 faster, 3 within noise."
-  std::string summary() const;
 };
 
-/// The scope must match keys of the old book.
+/// Only winners of one key are compared, so never those of unlike traits, inputs or calls. The scope must
+/// match keys of the old book.
 Diff compare_books(Store& old_book, Store& new_book, const Scope& scope, double threshold);
 
 }  // namespace tilebook::reports

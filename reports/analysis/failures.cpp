@@ -4,15 +4,12 @@
 #include <cctype>
 #include <set>
 
-#include "reports/render/escape.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook::reports {
 namespace {
 
-constexpr std::size_t kLongestCause = 240;
-constexpr std::size_t kLongestMessage = 4000;
-constexpr std::size_t kMostCauses = 1000;
+constexpr std::size_t kMostCauses = 4000;
 
 std::string_view telling_line(std::string_view message) {
   message = trim(message);
@@ -47,22 +44,28 @@ class Sorter {
  public:
   explicit Sorter(std::size_t room) : room_(room) {}
 
+  // Once there are many causes, a shape takes those of earlier ones, and then one for all that are new.
+  void start_shape() {
+    if (failures.causes.size() < kMostCauses / 2) causes_.clear();
+  }
+
   int cause_of(const Result& result) {
-    const std::string_view line = telling_line(result.message);
-    std::string pattern = clean_text(without_numbers(line), kLongestCause);
-    std::string exact = clean_text(line, kLongestCause);
-    if (causes_.size() >= kMostCauses && !causes_.contains(pattern)) pattern = exact = "other causes";
-    const auto [place, added] = causes_.try_emplace(pattern, static_cast<int>(causes_.size()));
-    if (added) failures.causes.push_back(exact);
-    if (failures.causes[place->second] != exact) failures.causes[place->second] = pattern;
+    std::string_view line = telling_line(result.message);
+    std::string pattern = without_numbers(line);
+    if (failures.causes.size() >= kMostCauses && !causes_.contains(pattern)) pattern = line = "other causes";
+    const auto [place, added] = causes_.try_emplace(pattern, static_cast<int>(failures.causes.size()));
+    if (added) failures.causes.push_back({line});
+    Failures::Cause& cause = failures.causes[place->second];
+    cause.numbers_vary = cause.numbers_vary || cause.line != line;
     return place->second;
   }
 
   int message_of(const Result& result) {
     if (const auto found = messages_.find(result.message); found != messages_.end()) return found->second;
-    if (std::min(result.message.size(), kLongestMessage) > room_) return -1;
-    room_ -= std::min(result.message.size(), kLongestMessage);
-    failures.messages.push_back(clean_text(result.message, kLongestMessage));
+    const std::size_t size = std::min(result.message.size(), Failures::kLongestMessage);
+    if (size > room_) return -1;
+    room_ -= size;
+    failures.messages.emplace_back(result.message);
     return messages_[result.message] = static_cast<int>(failures.messages.size()) - 1;
   }
 
@@ -80,6 +83,7 @@ Failures sort_failures(const Group& group, std::size_t room) {
   Sorter sorter(room);
   std::vector<const Result*> repeats;
   for (const ShapeResults& shape : group.shapes) {
+    sorter.start_shape();
     std::set<std::pair<Status, int>> met;
     for (const Result& result : shape.results) {
       if (result.ok()) continue;

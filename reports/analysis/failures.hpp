@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstddef>
-#include <string>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -10,16 +10,24 @@
 
 namespace tilebook::reports {
 
+/// It points into a group.
 struct Failures {
   struct Entry {
     int cause = 0;
     int message = -1;  // -1 if it did not fit
   };
 
-  /// A cause is the first line that speaks of an error, or else the first. Lines that differ only in their
-  /// numbers are one cause, which then shows `#` for each.
-  std::vector<std::string> causes;
-  std::vector<std::string> messages;
+  /// The first line that speaks of an error, or else the first. On one shape, lines that differ only in their
+  /// numbers are one cause, and the first stands for them all.
+  struct Cause {
+    std::string_view line;
+    bool numbers_vary = false;
+  };
+
+  static constexpr std::size_t kLongestMessage = 4000;  // the bytes of each that count against the room
+
+  std::vector<Cause> causes;
+  std::vector<std::string_view> messages;
   std::unordered_map<const Result*, Entry> entries;
 };
 

@@ -7,6 +7,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "reports/analysis/extent.hpp"
+#include "reports/analysis/old_sources.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook::reports {
@@ -58,6 +60,7 @@ struct Row {
   std::int64_t created = 0;
   std::string id;
   std::size_t build = 0;
+  std::int64_t fingerprint = 0;
 
   bool is_newer(const Row* other) const {
     return other == nullptr || std::tie(created, id) > std::tie(other->created, other->id);
@@ -73,24 +76,52 @@ struct History {
 
 class GroupReader {
  public:
-  explicit GroupReader(Store& book) : book_(book) {}
+  GroupReader(Store& book, const OldSources& old_sources, std::string layout)
+      : book_(book), old_sources_(old_sources), layout_(std::move(layout)) {}
 
-  void read(const Workload& key, bool with_candidates) {
-    if (group_.shapes.empty() || group_.shapes.back().workload.shape != key.shape) {
-      group_.shapes.push_back({key});
+  // The keys differ only in their layouts.
+  void read_shape(std::span<const Workload> keys) {
+    group_.shapes.push_back({keys.front()});
+    for (const Workload& key : keys) read(key);
+    Key all_layouts = keys.front();
+    all_layouts.layout.clear();
+    std::vector<FamilySpace> spaces = book_.spaces(all_layouts);
+    if (!spaces.empty() && spaces.front().updated > last_swept_) {
+      last_swept_ = spaces.front().updated;
+      const std::vector<std::string_view> folders = split(spaces.front().folders, '\n');
+      group_.kernel_folders = {folders.begin(), folders.end()};
     }
+    std::erase_if(spaces, [&](const FamilySpace& space) { return !is_wanted(space.layout); });
+    count_extents(group_, spaces);
+  }
+
+  Group take() { return std::move(group_); }
+
+ private:
+  bool is_wanted(const std::string& layout) const { return layout_.empty() || layout == layout_; }
+
+  void read(const Workload& key) {
+    const bool with_candidates = is_wanted(key.layout);
+    const auto typical_times = book_.typical_times(key);
+    withdrawn_ = book_.withdrawn_programs(key);
     const std::optional<Finalist> winner = book_.winner(key);
     std::deque<Row> rows;
     book_.for_each_measurement(key, [&](const Measurement& measurement) {
       if (!with_candidates && measurement.role == Role::candidate) return;
       Row& row = rows.emplace_back(read_row(measurement));
+      row.result.stale =
+          row.result.stale || old_sources_.contains(key, measurement.variant.family, measurement.source_hash);
+      if (const auto times = typical_times.find(row.id); times != typical_times.end()) {
+        for (const auto& [inputs, time_us] : times->second)
+          row.result.typical_times.push_back({inputs, time_us});
+      }
       histories_.resize(group_.variants.size());
       History& history = histories_[row.result.variant];
       if (winner && row.id == winner->measurement.id) {
         history.winner = &row;
         row.result.winner = true;
         row.result.provisional = winner->provisional;
-        row.result.stale = winner->stale;
+        row.result.stale = row.result.stale || winner->stale;
       }
       if (row.result.final_id != 0 && row.is_newer(history.newest_final)) history.newest_final = &row;
       if (row.is_newer(history.newest)) history.newest = &row;
@@ -101,13 +132,20 @@ class GroupReader {
     for (const Row& row : rows) keep(std::exchange(histories_[row.result.variant], {}));
   }
 
-  Group take() { return std::move(group_); }
+  // Every wrong program is barred, but one that only ever failed has nothing to be withdrawn from.
+  bool is_withdrawn(const History& history) const {
+    const Row& newest = *history.newest;
+    if (newest.result.status == Status::withdrawn) return true;
+    const auto failed = withdrawn_.find(newest.fingerprint);
+    return failed != withdrawn_.end() && failed->second > newest.created &&
+           (newest.result.ok() || history.newest_final != nullptr);
+  }
 
- private:
   void keep(const History& history) {
     if (history.newest == nullptr) return;
     std::vector<Result>& results = group_.shapes.back().results;
     Row& newest = *history.newest;
+    newest.result.withdrawn = !newest.result.winner && is_withdrawn(history);
     if (history.winner != nullptr) {
       results.push_back(history.winner->result);
       if (history.winner->build != newest.build) results.push_back(std::move(newest.result));
@@ -133,7 +171,7 @@ class GroupReader {
                         .stale = m.stale,
                         .reproducible = m.reproducible,
                         .message = m.message};
-    return {result, m.created, m.id, digest(m.build)};
+    return {result, m.created, m.id, digest(m.build), m.fingerprint};
   }
 
   int source_number(const Measurement& m) {
@@ -180,6 +218,10 @@ class GroupReader {
   }
 
   Store& book_;
+  const OldSources& old_sources_;
+  std::string layout_;
+  std::int64_t last_swept_ = 0;
+  std::map<std::int64_t, std::int64_t> withdrawn_;  // of the key that is being read
   Group group_;
   std::vector<History> histories_;  // by variant, and empty between keys
   Numbering families_, variants_, sources_;
@@ -187,6 +229,18 @@ class GroupReader {
 };
 
 }  // namespace
+
+const TypicalTime* Result::depends_on_data() const {
+  constexpr double kDependsOnData = 1.10;
+  const auto slowest = std::ranges::max_element(typical_times, {}, &TypicalTime::time_us);
+  return slowest != typical_times.end() && slowest->time_us > time.median * kDependsOnData ? &*slowest
+                                                                                           : nullptr;
+}
+
+bool Group::is_shipped(const ShapeResults& shape) const {
+  return std::ranges::all_of(
+      shape.results, [&](const Result& result) { return sources[result.source].origin == "shipped"; });
+}
 
 std::string Group::variant_name(int variant) const {
   const MeasuredFamily& owner = families[variants[variant].family];
@@ -206,11 +260,15 @@ std::vector<Group> read_groups(Store& book, const Scope& scope) {
   std::vector<Workload> keys = select_keys(book, {});
   std::erase_if(keys, [&](const Workload& key) { return !workloads.contains(workload_of(key)); });
 
+  const OldSources old_sources(book);
   std::vector<Group> groups;
   for (auto key = keys.begin(); key != keys.end();) {
-    GroupReader reader(book);
-    for (const auto group = group_of(*key); key != keys.end() && group_of(*key) == group; ++key) {
-      reader.read(*key, scope.layout.empty() || key->layout == scope.layout);
+    GroupReader reader(book, old_sources, scope.layout);
+    for (const auto group = group_of(*key); key != keys.end() && group_of(*key) == group;) {
+      const auto end = std::find_if(
+          key, keys.end(), [&](const Workload& next) { return workload_of(next) != workload_of(*key); });
+      reader.read_shape({key, end});
+      key = end;
     }
     groups.push_back(reader.take());
   }

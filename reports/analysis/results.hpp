@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "reports/analysis/numbers.hpp"
 #include "reports/analysis/scope.hpp"
 
 namespace tilebook::reports {
@@ -36,6 +36,12 @@ struct Source {
   std::string origin;
 };
 
+/// A finalist's time on an input set other than its key's.
+struct TypicalTime {
+  std::string inputs;
+  double time_us = 0;
+};
+
 struct Result {
   int variant = 0;
   int source = 0;
@@ -49,11 +55,25 @@ struct Result {
   std::size_t final_id = 0;  // 0 when screening
   bool winner = false;
   bool provisional = false;
-  bool stale = false;
+  bool stale = false;      // it is of an earlier build, or of a source that has been edited since
+  bool withdrawn = false;  // the library could once launch it, or might seem to, and does not
   bool reproducible = false;
   std::string message;
+  std::vector<TypicalTime> typical_times;
 
   bool ok() const { return status == Status::ok; }
+
+  /// The slowest of its other times, if that is slow enough to mark it; else null.
+  const TypicalTime* depends_on_data() const;
+};
+
+/// How many candidates have a result that is not stale, of those that the last sweep could have measured.
+struct Extent {
+  std::int64_t measured = 0;
+  std::int64_t offered = -1;
+
+  bool is_known() const { return offered >= 0; }
+  bool is_whole() const { return measured == offered; }
 };
 
 /// Each variant has its newest result, with two exceptions. A winner has the one that won, and beside it the
@@ -63,20 +83,36 @@ struct ShapeResults {
   Workload workload;
   std::vector<Result> results;
   std::int64_t measurements = 0;  // with those that newer ones replaced
+  Extent extent;
+  std::map<std::string, Extent, std::less<>> family_extents;
+
+  bool is_whole(const MeasuredFamily& family) const {
+    const auto found = family_extents.find(family.name);
+    return found != family_extents.end() && found->second.is_whole();
+  }
 };
 
-/// All the shapes of one op on one device, in one cache mode.
+/// All the shapes of one op on one device, with the same traits and inputs, timed in one way.
 struct Group {
   std::vector<ShapeResults> shapes;  // at least one
   std::vector<MeasuredFamily> families;
   std::vector<MeasuredVariant> variants;
   std::vector<Source> sources;
+  std::vector<std::string> kernel_folders;  // the user's, as the last sweep saw them from the book's folder
 
   const Workload& workload() const { return shapes.front().workload; }
   const MeasuredFamily& family(const Result& result) const {
     return families[variants[result.variant].family];
   }
   bool is_timed(const Result& result, Role role) const { return result.ok() && family(result).role == role; }
+
+  /// Whether it is a candidate whose time may be compared with others.
+  bool competes(const Result& result) const {
+    return is_timed(result, Role::candidate) && !result.stale && !result.withdrawn;
+  }
+
+  /// Whether the shape has nothing but what came with Tilebook.
+  bool is_shipped(const ShapeResults& shape) const;
 
   /// `family:AXIS=1,OTHER=2`
   std::string variant_name(int variant) const;

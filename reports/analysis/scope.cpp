@@ -42,15 +42,28 @@ Field field_of(std::string Workload::* member) {
   throw Error(fmt::format("no result has the {} {}; there are {}", what, quote(wanted), join(listed, ", ")));
 }
 
+void require_any(const std::vector<Workload>& keys, std::string_view what,
+                 const std::vector<std::string>& wanted, const Field& field) {
+  const std::set<std::string> values(wanted.begin(), wanted.end());
+  if (std::ranges::none_of(keys, [&](const Workload& key) { return values.contains(field(key)); }))
+    refuse(keys, what, wanted.front(), field);
+}
+
 void keep(std::vector<Workload>& keys, std::string_view what, const std::vector<std::string>& wanted,
           const Field& field, IfNone if_none) {
   if (wanted.empty() || wanted.front().empty()) return;
-  for (const std::string& value : wanted) {
-    if (if_none == IfNone::refuse && std::ranges::find(keys, value, field) == keys.end())
-      refuse(keys, what, value, field);
-  }
-  std::erase_if(keys,
-                [&](const Workload& key) { return std::ranges::find(wanted, field(key)) == wanted.end(); });
+  if (if_none == IfNone::refuse) require_any(keys, what, wanted, field);
+  const std::set<std::string> values(wanted.begin(), wanted.end());
+  std::erase_if(keys, [&](const Workload& key) { return !values.contains(field(key)); });
+}
+
+void keep_trait(std::vector<Workload>& keys, const std::string& setting, IfNone if_none) {
+  const auto matches = [&](const Workload& key) {
+    return std::ranges::count(split(key.traits, ','), setting) > 0;
+  };
+  if (if_none == IfNone::refuse && std::ranges::none_of(keys, matches))
+    refuse(keys, "trait", setting, field_of(&Workload::traits));
+  std::erase_if(keys, std::not_fn(matches));
 }
 
 void keep_device(std::vector<Workload>& keys, const std::string& wanted, IfNone if_none) {
@@ -75,7 +88,14 @@ std::vector<Workload> select_keys(Store& book, const Scope& scope, IfNone if_non
   keep(keys, "op", {scope.op}, field_of(&Workload::op), if_none);
   if (!scope.device.empty()) keep_device(keys, scope.device, if_none);
   keep(keys, "cache mode", {scope.cache}, field_of(&Workload::cache), if_none);
-  keep(keys, "shape", scope.shapes, field_of(&Workload::shape), if_none);
+  for (const std::string& setting : scope.traits) keep_trait(keys, setting, if_none);
+  keep(keys, "input set", {scope.inputs}, field_of(&Workload::inputs), if_none);
+  std::vector<std::string> shapes;
+  for (const std::vector<std::string>& range : scope.shapes) {
+    if (if_none == IfNone::refuse) require_any(keys, "shape", range, field_of(&Workload::shape));
+    shapes.insert(shapes.end(), range.begin(), range.end());
+  }
+  keep(keys, "shape", shapes, field_of(&Workload::shape), if_none);
   keep(keys, "layout", {scope.layout}, &Workload::layout, if_none);
   return keys;
 }

@@ -12,10 +12,12 @@ namespace tilebook::reports {
 /// An empty member lets everything through.
 struct Scope {
   std::string op;
-  std::vector<std::string> shapes;
+  std::vector<std::vector<std::string>> shapes;  // ranges, of which a book need hold only a part
   std::string device;  // a name in the book, a back end such as `cpu` or `cuda:0`, or a part of a name
   std::string layout;
   std::string cache;
+  std::vector<std::string> traits;  // each `NAME=VALUE`, and a key must have them all
+  std::string inputs;
 };
 
 /// What the keys of one report section have in common: all but the shape and the layout.

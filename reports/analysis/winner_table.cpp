@@ -12,8 +12,8 @@ namespace {
 // A time from the winner's own final was taken interleaved with it, so it compares best.
 const Result* peer_of(const Group& group, const ShapeResults& shape, const Result* winner, Role role) {
   const auto rank = [&](const Result& result) {
-    return std::tuple(result.final_id == 0, winner == nullptr || result.final_id != winner->final_id,
-                      result.time.median);
+    return std::tuple(result.stale, result.final_id == 0,
+                      winner == nullptr || result.final_id != winner->final_id, result.time.median);
   };
   std::map<int, const Result*> of_family;
   for (const Result& result : shape.results) {
@@ -22,7 +22,9 @@ const Result* peer_of(const Group& group, const ShapeResults& shape, const Resul
     if (best == nullptr || rank(result) < rank(*best)) best = &result;
   }
   if (of_family.empty()) return nullptr;
-  return std::ranges::min_element(of_family, {}, [](const auto& entry) { return entry.second->time.median; })
+  return std::ranges::min_element(
+             of_family, {},
+             [](const auto& entry) { return std::pair(entry.second->stale, entry.second->time.median); })
       ->second;
 }
 
@@ -35,18 +37,15 @@ void find_single(const Group& group, WinnerTable& winner_table) {
   struct Record {
     int shapes = 0;
     double log_sum = 0;
-    const WinnerTable::Line* last =
-        nullptr;  // a stale winner is followed by its newer result, which must not count again
   };
   std::vector<Record> records(group.variants.size());
   for (std::size_t i = 0; i < winner_table.lines.size(); ++i) {
     const WinnerTable::Line& line = winner_table.lines[i];
-    if (line.winner == nullptr || line.winner->time.median <= 0) continue;
+    if (line.winner == nullptr || line.winner->stale || line.winner->time.median <= 0) continue;
     for (const Result& result : group.shapes[i].results) {
       Record& record = records[result.variant];
-      if (!is_in(winner_table, group, result) || result.time.median <= 0 || record.last == &line) continue;
-      record = {record.shapes + 1, record.log_sum + std::log(result.time.median / line.winner->time.median),
-                &line};
+      if (!is_in(winner_table, group, result) || !group.competes(result) || result.time.median <= 0) continue;
+      record = {record.shapes + 1, record.log_sum + std::log(result.time.median / line.winner->time.median)};
     }
   }
   const auto best =
@@ -56,7 +55,9 @@ void find_single(const Group& group, WinnerTable& winner_table) {
   for (std::size_t i = 0; i < winner_table.lines.size(); ++i) {
     const std::vector<Result>& results = group.shapes[i].results;
     const auto found = std::ranges::find(results, *winner_table.single, &Result::variant);
-    if (found != results.end() && found->ok()) winner_table.lines[i].single = &*found;
+    WinnerTable::Line& line = winner_table.lines[i];
+    if (found != results.end() && group.competes(*found) && line.winner != nullptr && !line.winner->stale)
+      line.single = &*found;
   }
 }
 

@@ -7,6 +7,7 @@
 #include <iterator>
 #include <tilebook/error.hpp>
 
+#include "reports/analysis/old_sources.hpp"
 #include "reports/render/escape.hpp"
 #include "variants/core/text.hpp"
 
@@ -36,10 +37,13 @@ bool allows(const std::vector<std::string>& wanted, std::string_view value) {
   return wanted.empty() || std::ranges::find(wanted, value) != wanted.end();
 }
 
-void append_row(std::string& csv, const sql::Statement& row) {
+// The cell in the column `raised`, if there is one, becomes 1.
+void append_row(std::string& csv, const sql::Statement& row, int raised) {
   for (int column = 0; column < row.columns(); ++column) {
     if (column > 0) csv += ',';
-    if (!row.is_number(column)) {
+    if (column == raised) {
+      csv += '1';
+    } else if (!row.is_number(column)) {
       csv += csv_cell(row.view(column));
     } else if (const double value = row.real(column); value == std::trunc(value)) {
       fmt::format_to(std::back_inserter(csv), "{}", row.integer(column));
@@ -63,10 +67,13 @@ std::string csv_report(Store& book, const Scope& scope, const CsvRows& rows) {
   }
   const int family = column_named(row, "family");
   const int status = column_named(row, "status");
+  const int stale = column_named(row, "stale");
+  const int source_hash = column_named(row, "source_hash");
+  const OldSources old_sources(book);
   for (const Key& key : select_keys(book, scope)) {
     for (row.with(key); row.next();) {
       if (allows(rows.families, row.view(family)) && allows(rows.statuses, row.view(status)))
-        append_row(csv, row);
+        append_row(csv, row, old_sources.contains(key, row.view(family), row.view(source_hash)) ? stale : -1);
     }
   }
   return csv;

@@ -15,7 +15,7 @@ struct CsvRows {
   std::vector<std::string> statuses;
 };
 
-/// The book's view `results` or `winners`, with a header.
+/// The book's view `results` or `winners`, with a header. Its column `stale` also marks old sources.
 std::string csv_report(Store& book, const Scope& scope, const CsvRows& rows);
 
 /// Excel reads UTF-8 only after a byte-order mark, which some other readers take for a part of the first

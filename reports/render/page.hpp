@@ -1,10 +1,12 @@
 // Reports as one HTML file that needs nothing else.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "reports/analysis/diff.hpp"
+#include "reports/analysis/model.hpp"
 #include "reports/analysis/results.hpp"
 
 namespace tilebook::reports {
@@ -13,8 +15,9 @@ namespace tilebook::reports {
 /// is missing.
 bool has_charts();
 
-/// `book` is the path that the page shows, and that its commands use.
-std::string html_report(const std::vector<Group>& groups, const std::string& book);
+/// `book` is the book's path. The page's commands are for the current folder.
+std::string html_report(const std::vector<Group>& groups, const std::string& book,
+                        const std::optional<Model>& model = {});
 
 std::string html_diff(const Diff& diff, const std::string& old_book, const std::string& new_book);
 

@@ -63,6 +63,10 @@ inline void hold_final(const std::string& book, const Workload& workload,
   Store(book, Store::Mode::write).add_final(workload, finalists);
 }
 
+inline void offer(const std::string& book, const Workload& workload, const std::vector<FamilySpace>& spaces) {
+  Store(book, Store::Mode::write).set_spaces(workload, spaces);
+}
+
 /// Three shapes of one family with the axes TILE and STAGES, a baseline, a floor and failures.
 ///
 ///   shape     TILE=16  32  64  128   baseline  floor     STAGES=3 adds 0.5 %, and STAGES=1 half
@@ -99,6 +103,9 @@ inline void write_sample_book(const std::string& book) {
     hold_final(
         book, workload_at(times.shape),
         {winner, peer(Role::baseline, "vendor", times.baseline), peer(Role::floor, "read", times.floor)});
+    offer(book, workload_at(times.shape),
+          {{"tiled", "plain", 16, ",TILE=16,TILE=32,TILE=64,TILE=128,STAGES=1,STAGES=2,STAGES=3,STAGES=4,"},
+           {"naive", "plain", 1, ","}});
   }
 }
 

@@ -1,5 +1,6 @@
 #include "reports/analysis/diff.hpp"
 
+#include <fmt/chrono.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,8 +9,10 @@
 #include <map>
 
 #include "reports/render/destination.hpp"
+#include "reports/render/diff_text.hpp"
 #include "reports/render/escape.hpp"
 #include "reports/render/markdown.hpp"
+#include "reports/render/numbers.hpp"
 #include "reports/render/page.hpp"
 #include "tuner/commands/report.hpp"
 #include "tuner/text/output.hpp"
@@ -42,33 +45,46 @@ Diff compare(const std::vector<std::string>& paths, const reports::Scope& scope,
   return reports::compare_books(old_book, new_book, scope, threshold);
 }
 
+std::string title_of(const Key& key) {
+  std::string title = fmt::format("{} on {}, {} cache", key.op, key.device, key.cache);
+  if (key.calls > 1) title += fmt::format(", {} calls", key.calls);
+  if (key.calls == Key::kUnknownCalls) title += ", calls unknown";
+  if (!key.traits.empty()) title += ", " + key.traits;
+  return key.inputs.empty() ? title : title + ", inputs " + key.inputs;
+}
+
 std::string as_text(const Diff& diff) {
-  const auto time = [](const std::optional<Winner>& winner) {
-    return winner ? reports::format_time(winner->time.median) : "-";
-  };
   std::map<std::string, std::vector<std::vector<std::string>>> tables;
   for (const Change& change : diff.changes) {
     const Workload& workload = change.workload;
-    auto& rows = tables[fmt::format("{} on {}, {}", workload.op, workload.device, workload.method())];
+    auto& rows = tables[title_of(workload)];
     if (rows.empty())
       rows.push_back({"shape", "layout", ">old µs", ">new µs", ">change", "verdict", "notes"});
-    std::vector<std::string> notes = change.notes();
+    std::vector<std::string> notes = notes_on(change);
     if (change.changes_winner()) notes.push_back(change.after->name() + " replaces " + change.before->name());
-    rows.push_back({workload.shape, change.workload.layout, time(change.before), time(change.after),
-                    change.ratio() ? reports::format_change(*change.ratio()) : "-",
-                    std::string(verdict_name(change.verdict)), join(notes, "; ")});
+    const std::optional<Interval> new_time = change.new_time();
+    const std::optional<double> ratio = change.ratio();
+    rows.push_back({workload.shape, workload.layout,
+                    change.before ? reports::format_time(change.before->time.median) : "-",
+                    new_time ? reports::format_time(new_time->median) : "-",
+                    ratio ? reports::format_change(*ratio) : "-", std::string(verdict_name(change.verdict)),
+                    join(notes, "; ")});
   }
   std::string text;
   for (const auto& [title, rows] : tables) text += fmt::format("{}\n{}\n", title, format_table(rows));
-  return reports::clean_text(text) + diff.summary() + '\n';
+  return reports::clean_text(text) + summary_of(diff) + '\n';
 }
 
 Json as_json(const std::optional<Winner>& winner) {
   if (!winner) return nullptr;
-  return {{"family", winner->variant.family}, {"params", params_json(winner->variant.params)},
-          {"time_us", winner->time.median},   {"low_us", winner->time.low},
-          {"high_us", winner->time.high},     {"driver", winner->driver},
-          {"compiler", winner->compiler},     {"date", winner->date}};
+  return {{"family", winner->variant.family},
+          {"params", params_json(winner->variant.params)},
+          {"time_us", winner->time.median},
+          {"low_us", winner->time.low},
+          {"high_us", winner->time.high},
+          {"driver", winner->driver},
+          {"compiler", winner->compiler},
+          {"date", fmt::format("{:%FT%TZ}", fmt::gmtime(static_cast<std::time_t>(winner->seconds)))}};
 }
 
 std::string as_json(const Diff& diff) {
@@ -81,9 +97,11 @@ std::string as_json(const Diff& diff) {
                        {"layout", key.layout},
                        {"cache", key.cache},
                        {"calls", key.calls},
+                       {"traits", key.traits},
+                       {"inputs", key.inputs},
                        {"verdict", verdict_name(change.verdict)},
                        {"change_percent", (change.ratio().value_or(NAN) - 1) * 100},
-                       {"notes", join(change.notes(), "; ")},
+                       {"notes", join(notes_on(change), "; ")},
                        {"old", as_json(change.before)},
                        {"new", as_json(change.after)}});
   }

@@ -2,11 +2,15 @@
 #pragma once
 
 #include "tuner/commands/command.hpp"
+#include "tuner/shapes/model_layers.hpp"
 
 namespace tilebook {
 
 /// The shapes in a file, for `op` or else as MxNxK. Those that the op cannot take are listed on standard
 /// error.
 std::vector<Shape> shapes_in_file(const std::string& path, const Arguments& arguments, const Op* op);
+
+/// The layers of a model's folder or config.json, on one of `--tp` devices. Throws if they cannot be counted.
+ModelLayers read_counted_layers(const std::string& path, const Arguments& arguments);
 
 }  // namespace tilebook

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
 #include "tuner/commands/shape_options.hpp"
+#include "tuner/text/output.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook {
@@ -38,10 +40,35 @@ std::vector<Shape> shapes_in_file(const std::string& path, const Arguments& argu
   return list.shapes;
 }
 
+ModelLayers read_counted_layers(const std::string& path, const Arguments& arguments) {
+  std::error_code error;
+  const TextFile file = TextFile::read(std::filesystem::is_directory(path, error)
+                                           ? (std::filesystem::path(path) / "config.json").string()
+                                           : path,
+                                       kMaxShapeFileMib);
+  ModelLayers model = read_model_layers(file, arguments.integer("tp", 1, 1));
+  if (!model.has_depth) file.fail(0, "to count its layers, this model's config needs 'num_hidden_layers'");
+  return model;
+}
+
 namespace {
+
+int print_layers(const Arguments& arguments) {
+  for (const char* other : {"m", "op", "json"}) {
+    if (arguments.has(other)) throw Error(fmt::format("--{} does not go with --layers", other));
+  }
+  if (arguments.all("").size() > 1) throw Error("--layers takes one model");
+  std::vector<std::vector<std::string>> rows = {{">count", ">N", ">K", "layer"}};
+  for (const ModelLayer& layer : read_counted_layers(arguments.text(""), arguments).layers)
+    rows.push_back(
+        {std::to_string(layer.count), std::to_string(layer.n), std::to_string(layer.k), layer.name});
+  fmt::print("{}", format_table(rows));
+  return kDone;
+}
 
 int run(const Arguments& arguments) {
   if (arguments.all("").empty()) throw Error("shapes needs a file to read");
+  if (arguments.has("layers")) return print_layers(arguments);
   const auto registry = arguments.has("op") ? load_registry(arguments) : nullptr;
   const Op* op = registry ? &registry->op(arguments.text("op")) : nullptr;
   std::set<Shape> seen;
@@ -61,7 +88,10 @@ int run(const Arguments& arguments) {
 
 const Registration kCommand({"shapes", "print the shapes in a list, table, log or model's config, one a line",
                              "FILE ... [OPTIONS]", "config.json --tp 8 --m 1,16,256",
-                             common_options({"m", "tp", "op", "kernels", "json"}), run, true});
+                             common_options({"m", "tp", "op", "kernels", "json"},
+                                            {{"layers", "",
+                                              "print a model's layers, and how many it has of each"}}),
+                             run, true});
 
 }  // namespace
 }  // namespace tilebook

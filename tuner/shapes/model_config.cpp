@@ -28,13 +28,21 @@ std::pair<std::string, ModelKeys> text_model(const Json& config) {
 
 }  // namespace
 
-void read_model_config(const TextFile& file, const ShapeOptions& options, ShapeCollector& shapes) {
+ModelLayers read_model_layers(const TextFile& file, std::int64_t tp) {
   const Json config = parse_json(file);
   try {
-    if (options.tp.value_or(1) < 1 || options.tp > kLargestModelSize)
+    if (tp < 1 || tp > kLargestModelSize)
       throw Error(fmt::format("--tp must be from 1 to {}", kLargestModelSize));
     const auto [type, keys] = text_model(config);
-    const ModelLayers layers = linear_layers(type, keys, options.tp.value_or(1));
+    return linear_layers(type, keys, tp);
+  } catch (const Error& error) {
+    file.fail(0, error.what());
+  }
+}
+
+void read_model_config(const TextFile& file, const ShapeOptions& options, ShapeCollector& shapes) {
+  const ModelLayers layers = read_model_layers(file, options.tp.value_or(1));
+  try {
     if (options.tokens.empty())
       throw Error("a model's config gives N and K only; add the token counts, such as --m 1,16,256");
     shapes.count_expanded(options.tokens.size() * layers.sizes.size());

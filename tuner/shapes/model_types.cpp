@@ -28,6 +28,11 @@ constexpr const char* kExpertInner = "moe_intermediate_size";
 constexpr const char* kFirstSparse = "first_k_dense_replace";
 constexpr const char* kSharedExperts = "n_shared_experts";
 constexpr const char* kQRank = "q_lora_rank";
+constexpr const char* kDepth = "num_hidden_layers";
+
+constexpr const char* kQkv = "q, k and v";
+constexpr const char* kOutput = "attention output";
+constexpr const char* kRouted = "routed experts' ";
 
 /// Gathers one model's layers. Its methods are the parts that several types have in common.
 struct Model : ModelKeys {
@@ -37,10 +42,18 @@ struct Model : ModelKeys {
   Size tp;
   Size hidden;
   ModelLayers found;
+  Size blocks = depth();  // how many of them have the layers that are added next
 
-  void add(Size n, Size k) {
+  void add(const std::string& name, Size n, Size k, Size each = 1) {
     if (n == 0 || k == 0) throw Error("there are more attention heads than hidden_size");
     if (std::ranges::count(found.sizes, std::pair(n, k)) == 0) found.sizes.emplace_back(n, k);
+    if (blocks <= 0) return;
+    auto layer = std::ranges::find_if(found.layers, [&](const ModelLayer& known) {
+      return known.name == name && known.n == n && known.k == k;
+    });
+    if (layer == found.layers.end())
+      layer = found.layers.insert(layer, {name, n, k, 0, name.starts_with(kRouted)});
+    layer->count += blocks * each;
   }
 
   Size share(Size whole, std::string_view what) const {
@@ -57,10 +70,19 @@ struct Model : ModelKeys {
     return size({"n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts"});
   }
 
+  Size stated_depth() const { return size_or({kDepth, "n_layer", "num_layers"}, 0); }
+
   Size depth() const {
-    const Size layers = size_or({"num_hidden_layers"}, kUsualLayers);
+    const Size layers = stated_depth() != 0 ? stated_depth() : kUsualLayers;
     if (layers > kMostLayers) throw Error(fmt::format("a model may have {} layers", kMostLayers));
     return layers;
+  }
+
+  /// The blocks of a hybrid model that attend in the usual way; `otherwise` if the config lists no types.
+  Size attending_blocks(Size otherwise) const {
+    const std::optional<Words> types = list({"layer_types", "layers_block_type"});
+    if (!types) return otherwise;
+    return std::ranges::count(*types, "full_attention") + std::ranges::count(*types, "attention");
   }
 
   /// Tells for a layer's number whether the list under this key has it.
@@ -74,32 +96,41 @@ struct Model : ModelKeys {
   /// `kv_parts` counts the layer's own projections for keys and values.
   void attention(Size all_heads, Size all_kv_heads, Size width, Size kv_parts = 2) {
     const Size own = head_share(all_heads);
-    add((own + kv_parts * kv_share(all_kv_heads)) * width, hidden);
-    add(hidden, own * width);
+    add(kQkv, (own + kv_parts * kv_share(all_kv_heads)) * width, hidden);
+    add(kOutput, hidden, own * width);
   }
 
-  void mlp(Size inner_size, bool gated = true, Size outer = 0) {
+  void mlp(Size inner_size, bool gated = true, Size outer = 0, const std::string& owner = "") {
     const Size part = share(inner_size, "an intermediate size");
-    add(gated ? 2 * part : part, outer != 0 ? outer : hidden);
-    add(outer != 0 ? outer : hidden, part);
+    add(owner + (gated ? "gate and up" : "up"), gated ? 2 * part : part, outer != 0 ? outer : hidden);
+    add(owner + "down", outer != 0 ? outer : hidden, part);
   }
 
   /// The routed experts may work on a narrower, latent, copy of their input.
   void mixture(Size expert_size, Size shared_size = 0, Size latent_size = 0, bool gated = true) {
-    add(experts(), hidden);
+    found.experts = experts();
+    // Some configs have this number once for each block.
+    const Json* chosen = find({"num_experts_per_tok", "num_experts_per_token", "experts_per_token",
+                               "top_k_experts", "moe_top_k", "moe_topk", "moe_k"});
+    if (chosen != nullptr && chosen->is_array() && !chosen->empty()) chosen = &chosen->front();
+    if (chosen != nullptr && chosen->is_number_integer())
+      found.experts_per_token = std::clamp<Size>(chosen->get<Size>(), 0, found.experts);
+    add("router", experts(), hidden);
     if (latent_size != 0) {
-      add(latent_size, hidden);
-      add(hidden, latent_size);
+      add("latent down", latent_size, hidden);
+      add("latent up", hidden, latent_size);
     }
-    mlp(expert_size, gated, latent_size);
-    if (shared_size != 0) mlp(shared_size, gated);
+    mlp(expert_size, gated, latent_size, kRouted);
+    if (shared_size != 0) mlp(shared_size, gated, 0, "shared experts' ");
   }
 
-  /// Adds the dense MLP if any layer has one, and tells whether any has experts.
+  /// Adds the dense MLP if any layer has one, and tells whether any has experts. Those come next.
   bool dense_layers(std::string_view size_key, const std::function<bool(Size)>& is_sparse) {
     Size sparse = 0;
     for (Size i = 0; i < depth(); ++i) sparse += is_sparse(i) ? 1 : 0;
-    if (sparse < depth()) mlp(size({size_key}));
+    blocks = depth() - sparse;
+    if (blocks > 0) mlp(size({size_key}));
+    blocks = sparse;
     return sparse > 0;
   }
 
@@ -142,8 +173,19 @@ void falcon_attention(Model& m) {
 /// The projection of the queries also gives a gate for the output.
 void output_gated(Model& m) {
   const Size heads = m.head_share(m.heads());
-  m.add(2 * (heads + m.kv_share(m.kv_heads())) * m.head_dim(), m.hidden);
-  m.add(m.hidden, heads * m.head_dim());
+  m.blocks = m.attending_blocks(m.depth() / m.size_or({"full_attention_interval"}, 4));
+  m.add(kQkv, 2 * (heads + m.kv_share(m.kv_heads())) * m.head_dim(), m.hidden);
+  m.add(kOutput, m.hidden, heads * m.head_dim());
+}
+
+void granite_attention(Model& m) {
+  m.blocks = m.attending_blocks(0);
+  grouped(m);
+}
+
+void nemotron_h_attention(Model& m) {
+  m.blocks = m.attending_blocks(std::ranges::count(m.word({"hybrid_override_pattern"}), '*'));
+  grouped(m);
 }
 
 void latent(Model& m) {
@@ -151,26 +193,29 @@ void latent(Model& m) {
              kv_rank = m.size({"kv_lora_rank"});
   const Size plain = m.size({"qk_nope_head_dim"}), rotary = m.size({"qk_rope_head_dim"});
   const Size value = m.size({"v_head_dim"});
-  m.add(q_rank + kv_rank + rotary, m.hidden);
-  m.add(heads * (plain + rotary), q_rank > 0 ? q_rank : m.hidden);
-  m.add(heads * (plain + value), kv_rank);
-  m.add(m.hidden, heads * value);
+  m.add("q and kv down", q_rank + kv_rank + rotary, m.hidden);
+  m.add("q up", heads * (plain + rotary), q_rank > 0 ? q_rank : m.hidden);
+  m.add("kv up", heads * (plain + value), kv_rank);
+  m.add(kOutput, m.hidden, heads * value);
 }
 
 /// Kimi K3 adds a gate for the output.
 void kimi_attention(Model& m) {
+  const std::optional<Words> full = m.inner({"linear_attn_config"}).list({"full_attn_layers"});
+  m.blocks = m.attending_blocks(full ? std::ssize(*full) : m.depth() / 4);
   latent(m);
-  if (m.flag({"mla_use_output_gate"})) m.add(m.head_share(m.heads()) * m.size({"v_head_dim"}), m.hidden);
+  if (m.flag({"mla_use_output_gate"}))
+    m.add("attention gate", m.head_share(m.heads()) * m.size({"v_head_dim"}), m.hidden);
 }
 
 /// One head serves as both key and value, and each group of heads has a projection of its own to a low rank.
 void low_rank(Model& m) {
   const Size q_rank = m.size({kQRank}), o_rank = m.size({"o_lora_rank"}), groups = m.size({"o_groups"});
   const Size width = m.size({kHeadDim});
-  m.add(q_rank + width, m.hidden);
-  m.add(m.head_share(m.heads()) * width, q_rank);
-  m.add(o_rank, m.heads() * width / groups);
-  m.add(m.hidden, m.share(groups, "o_groups") * o_rank);
+  m.add("q and kv down", q_rank + width, m.hidden);
+  m.add("q up", m.head_share(m.heads()) * width, q_rank);
+  m.add("attention output down", o_rank, m.heads() * width / groups, m.share(groups, "o_groups"));
+  m.add(kOutput, m.hidden, m.share(groups, "o_groups") * o_rank);
 }
 
 /// Values are narrower than keys, and sliding layers have twice the key and value heads.
@@ -179,9 +224,15 @@ void mimo_attention(Model& m) {
   const Words types = m.list({"layer_types"}).value_or(Words{"full_attention", "sliding_attention"});
   for (const std::string& type : std::set(types.begin(), types.end())) {
     const Size kv_heads = m.kv_share(m.size({kKvHeads}) * (type == "sliding_attention" ? 2 : 1));
-    m.add(heads * key + kv_heads * (key + value), m.hidden);
+    // By default the first block and every sixth are full.
+    const Size full = 1 + m.depth() / 6;
+    m.blocks = m.list({"layer_types"})    ? std::ranges::count(types, type)
+               : type == "full_attention" ? full
+                                          : m.depth() - full;
+    m.add(kQkv, heads * key + kv_heads * (key + value), m.hidden);
   }
-  m.add(m.hidden, heads * value);
+  m.blocks = m.depth();
+  m.add(kOutput, m.hidden, heads * value);
 }
 
 /// Sliding layers may have more heads, and each head has a gate.
@@ -192,8 +243,11 @@ void step_attention(Model& m) {
   const Words types = m.list({"layer_types"}).value_or(Words{"full_attention"});
   for (const std::string& type : std::set(types.begin(), types.end())) {
     const Size heads = type == "sliding_attention" ? sliding : m.heads();
+    // The list may go on past the model's own blocks, to those that predict further tokens.
+    if (m.list({"layer_types"}))
+      m.blocks = std::count(types.begin(), types.begin() + std::min(m.depth(), std::ssize(types)), type);
     m.attention(heads, m.kv_heads(), m.head_dim());
-    m.add(m.head_share(heads), m.hidden);
+    m.add("attention gate", m.head_share(heads), m.hidden);
   }
 }
 
@@ -204,6 +258,7 @@ Size first_kv_shared(const Model& m) { return m.depth() - m.size_or({"num_kv_sha
 void gemma4_attention(Model& m) {
   const Words types = m.list({"layer_types"}).value_or(Words());
   const std::map<Size, ModelKeys> per_layer = m.per_layer();
+  m.blocks = 1;
   for (Size i = 0; i < m.depth(); ++i) {
     const bool full =
         i + 1 == m.depth() || (i < std::ssize(types) ? types[i] != "sliding_attention" : i % 6 == 5);
@@ -232,8 +287,9 @@ void opt_mlp(Model& m) {
   m.mlp(m.size({"ffn_dim"}), false);
   // The embeddings, and so the output head, may be narrower than the layers.
   if (const Size narrow = m.size_or({"word_embed_proj_dim"}, m.hidden); narrow != m.hidden) {
-    m.add(m.hidden, narrow);
-    m.add(narrow, m.hidden);
+    m.blocks = 1;
+    m.add("embedding in", m.hidden, narrow);
+    m.add("embedding out", narrow, m.hidden);
     m.hidden = narrow;
   }
 }
@@ -312,24 +368,32 @@ void step_experts(Model& m) {
 void nemotron_h_mlp(Model& m) {
   const std::optional<Words> types = m.list({"layers_block_type", "layer_types"});
   const std::string pattern = m.word({"hybrid_override_pattern"});
-  const auto has = [&](const char* type, char letter, bool otherwise) {
-    if (types) return std::ranges::count(*types, type) > 0;
-    return pattern.empty() ? otherwise : pattern.find(letter) != std::string::npos;
+  const auto count = [&](const char* type, char letter, bool otherwise) -> Size {
+    if (types) return std::ranges::count(*types, type);
+    return pattern.empty() ? static_cast<Size>(otherwise) : std::ranges::count(pattern, letter);
   };
-  if (has("mlp", '-', !m.flag({"n_routed_experts"}))) ungated(m);
-  if (!has("moe", 'e', m.flag({"n_routed_experts"}))) return;
+  m.found.has_depth = types || !pattern.empty();
+  m.blocks = count("mlp", '-', !m.flag({"n_routed_experts"}));
+  if (m.blocks > 0) ungated(m);
+  m.blocks = count("moe", 'e', m.flag({"n_routed_experts"}));
+  if (m.blocks == 0) return;
   m.mixture(m.size({kExpertInner}), m.size({"moe_shared_expert_intermediate_size"}),
             m.size_or({"moe_latent_size"}, 0), /*gated=*/false);
 }
 
 void gemma4_mlp(Model& m) {
+  const Size wide = m.flag({"use_double_wide_mlp"}) ? m.depth() - first_kv_shared(m) : 0;
+  m.blocks = m.depth() - wide;
   gated(m);
-  if (m.flag({"use_double_wide_mlp"}) && first_kv_shared(m) < m.depth()) m.mlp(2 * m.size({kInner}));
+  m.blocks = wide;
+  if (wide > 0) m.mlp(2 * m.size({kInner}));
+  m.blocks = m.depth();
   if (m.flag({"enable_moe_block"})) m.mixture(m.size({kExpertInner}));
   if (const Size width = m.size_or({"hidden_size_per_layer_input"}, 0); width != 0) {
-    m.add(width, m.hidden);
-    m.add(m.hidden, width);
-    m.add(m.share(m.size({"num_hidden_layers"}) * width, "the inputs of all layers"), m.hidden);
+    m.add("block input's gate", width, m.hidden);
+    m.add("block input's projection", m.hidden, width);
+    m.blocks = 1;
+    m.add("inputs of all blocks", m.share(m.size({kDepth}) * width, "the inputs of all layers"), m.hidden);
   }
 }
 
@@ -350,7 +414,11 @@ const std::vector<Type>& types() {
       {"llama",
        grouped,
        gated,
-       {{"hidden_size", 4096}, {"num_attention_heads", 32}, {kInner, 11008}, {"vocab_size", 32000}}},
+       {{"hidden_size", 4096},
+        {"num_attention_heads", 32},
+        {kInner, 11008},
+        {"vocab_size", 32000},
+        {kDepth, 32}}},
       {"mistral",
        grouped,
        gated,
@@ -358,11 +426,12 @@ const std::vector<Type>& types() {
         {"num_attention_heads", 32},
         {kKvHeads, 8},
         {kInner, 14336},
+        {kDepth, 32},
         {"vocab_size", 32000}}},
       {"gemma3_text",
        grouped,
        gated,
-       {{"num_attention_heads", 8}, {kKvHeads, 4}, {kHeadDim, 256}, {"vocab_size", 262208}}},
+       {{"num_attention_heads", 8}, {kKvHeads, 4}, {kHeadDim, 256}, {"vocab_size", 262208}, {kDepth, 26}}},
       {"cohere cohere2 granite hunyuan_v1_dense olmo olmo2 olmo3 phi3", grouped, gated},
       {"ernie4_5 glm glm4", grouped, gated, {{kKvHeads, 2}, {kHeadDim, 128}}},
       {"exaone4 qwen2", grouped, gated, {{kKvHeads, 32}}},
@@ -395,7 +464,7 @@ const std::vector<Type>& types() {
       {"opt", multi_head, opt_mlp},
       {"gpt_bigcode", multi_query, fourfold, {{"multi_query", 1}}},
       {"falcon", falcon_attention, fourfold, {{"multi_query", 1}}},
-      {"nemotron_h", grouped, nemotron_h_mlp, {{kKvHeads, 8}, {kHeadDim, 128}}, kMamba},
+      {"nemotron_h", nemotron_h_attention, nemotron_h_mlp, {{kKvHeads, 8}, {kHeadDim, 128}}, kMamba},
 
       {"granitemoe olmoe", grouped, all_experts},
       {"mixtral phimoe", grouped, all_experts, {{kKvHeads, 8}}},
@@ -403,7 +472,7 @@ const std::vector<Type>& types() {
       {"minimax_m2", grouped, all_experts, {{kKvHeads, 8}, {kHeadDim, 128}}},
       {"minimax_m3_vl_text", grouped, minimax_m3_experts, {{kKvHeads, 4}, {kHeadDim, 128}}, kIndexers},
       {"granitemoeshared", grouped, granite_experts},
-      {"granitemoehybrid", grouped, granite_experts, {{"shared_intermediate_size", 1024}}, kMamba},
+      {"granitemoehybrid", granite_attention, granite_experts, {{"shared_intermediate_size", 1024}}, kMamba},
       {"hunyuan_v1_moe", grouped, hunyuan_experts},
       {"llama4_text", grouped, llama4_experts, {{kKvHeads, 8}, {kHeadDim, 128}}},
       {"qwen2_moe", grouped, qwen_experts<true>, {{kKvHeads, 16}}},
@@ -473,9 +542,12 @@ ModelLayers linear_layers(const std::string& type, ModelKeys keys, std::int64_t 
   }
   keys.set_defaults(known->defaults);
   Model model(std::move(keys), tp);
+  model.found.has_depth = model.stated_depth() != 0;
   known->attention(model);
+  model.blocks = model.depth();
   known->feed_forward(model);
-  model.add((model.size({"vocab_size"}) + tp - 1) / tp, model.hidden);
+  model.blocks = 1;
+  model.add("output head", (model.size({"vocab_size"}) + tp - 1) / tp, model.hidden);
   model.found.unlisted = known->unlisted;
   return model.found;
 }

@@ -8,6 +8,7 @@
 
 #include "runner/compile/builder.hpp"
 #include "runner/compile/toolkit.hpp"
+#include "tuner/sweep/spaces.hpp"
 #include "variants/core/hash.hpp"
 #include "variants/core/text.hpp"
 #include "variants/source/files.hpp"
@@ -116,6 +117,7 @@ void ship_shape(std::span<const ShippedEntry> entries, const Registry& registry,
   store.add_final({key, join(op.dims, ","), static_cast<std::int64_t>(op.dynamic), target.backend, key.arch,
                    op.flops.evaluate(shape), op.bytes(shape)},
                   finalists);
+  record_spaces(store, key, registry, target);
 }
 
 std::string format_row(const Finalist& finalist, const Workload& workload, const Variant& variant,

@@ -8,6 +8,7 @@
 #include "tuner/sweep/final.hpp"
 #include "tuner/sweep/renewal.hpp"
 #include "tuner/sweep/screening.hpp"
+#include "tuner/sweep/spaces.hpp"
 
 namespace tilebook {
 namespace {
@@ -129,8 +130,10 @@ bool sweep(Session& session, Store& store, const std::vector<Shape>& all_shapes,
       final_seconds = progress.seconds() - before;
     } catch (...) {
       run.commit();
+      record_spaces(store, run.workload, session.registry(), session.target());
       throw;
     }
+    record_spaces(store, run.workload, session.registry(), session.target());
     progress.end_shape();
     keys.push_back(run.workload);
     const double space = variants_to_measure(spaces, {.shard = options.shard});

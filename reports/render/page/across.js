@@ -1,65 +1,75 @@
-// Time against one dimension, by winner.
+// One layer's time against one dimension. A layer is the shapes that differ only in that dimension.
 
 const MOST_NUMBERED = 60; // dots that still have room for their winner's number
 
+/** Each layer's lines by size, under names such as `N=4096 K=512`. The layers with most sizes come first. */
+function layersOf(group, winnerTable, dim) {
+  const lines = group.shapes
+    .map((shape) => shape.line(winnerTable))
+    .filter(({ shape, winner }) => winner?.time > 0 && shape.sizes[dim] > 0);
+  const nameOf = ({ shape }) =>
+    shape.sizes.flatMap((size, i) => (i === dim ? [] : [`${group.dims[i]}=${size}`])).join(" ");
+  return [...groupBy(lines, nameOf)]
+    .map(([name, own]) => ({ name, lines: sortedBy(own, ({ shape }) => shape.sizes[dim], 1) }))
+    .sort((a, b) => b.lines.length - a.lines.length || naturalOrder(a.name, b.name));
+}
+
 function acrossView(address, group) {
-  const winnerTable = chosenWinners(group, address);
+  const winnerTable = chosenWinners(group, address.layout);
   const dim = group.dims.includes(address.dim) ? group.dims.indexOf(address.dim) : Math.max(group.dynamic, 0);
   const dimName = group.dims[dim] || "size";
-  const sizeOf = (result) => result.shape.sizes[dim];
-  const winners = group.shapes
-    .map((shape) => shape.line(winnerTable).winner)
-    .filter((winner) => winner?.time > 0 && sizeOf(winner) > 0)
-    .sort((a, b) => sizeOf(a) - sizeOf(b));
-  const restOf = ({ shape }) =>
-    shape.sizes.flatMap((size, i) => (i === dim ? [] : [`${group.dims[i]}=${size}`])).join(" ") ||
-    "all shapes";
-  const series = [...groupBy(winners, restOf)]
-    .filter(([, own]) => own.length > 1)
-    .sort(([, a], [, b]) => b.length - a.length);
+  const layers = layersOf(group, winnerTable, dim);
+  const layer =
+    layers.find(({ name }) => name === address.layer) ??
+    layers.find(({ lines }) => lines.some(({ shape }) => shape.name === address.shape)) ??
+    layers[0];
+  const lines = layer?.lines ?? [];
+  const winners = lines.map((line) => line.winner);
   // Where nearly every shape has a winner of its own, only the families show a pattern.
   const distinct = (field) => new Set(winners.map((winner) => winner[field])).size;
   const fitting = distinct("variant") > SERIES_COLOURS && distinct("family") > 1 ? "family" : "variant";
   const by = ["variant", "family"].includes(address.by) ? address.by : fitting;
   const wins = groupBy(winners, (winner) => winner[by]);
   const numbers = new Map([...wins.keys()].map((key, index) => [key, index]));
-  const view = { by, dimName, sizeOf, restOf, numberOf: (result) => numbers.get(result[by]) };
+  const view = {
+    by,
+    dimName,
+    sizeOf: (result) => result.shape.sizes[dim],
+    numberOf: (result) => numbers.get(result[by]),
+  };
+  const place = groupAddress(group);
   return el(
     "article",
     null,
-    el(
-      "div.heading",
-      null,
-      groupHeading(group),
-      el(
-        "div.controls",
-        null,
-        groupMenu(group, address),
-        layoutMenu(group, winnerTable, (layout) => visit({ layout })),
-        menu(
-          "Colour by",
-          "by",
-          [
-            ["variant", "variant"],
-            ["family", "family"],
-          ],
-          by,
-          (choice) => visit({ by: choice }),
+    viewHeading(
+      groupHeading(group, layer?.name || group.op),
+      groupMenus(group, { ...address, layer: layer?.name }),
+      layers.length > 1 &&
+        menu("Layer", "layer", asChoices(layers.map(({ name }) => name)), layer.name, (name) =>
+          visit({ ...place, layer: name, shape: "" }),
         ),
-        group.dims.length > 1 &&
-          menu(
-            "Against",
-            "dim",
-            group.dims.map((name) => [name, name]),
-            dimName,
-            (name) => visit({ dim: name, series: "" }),
-          ),
-      ),
+      layoutMenu(group, winnerTable),
+      menu("Colour by", "by", asChoices(["variant", "family"]), by, (choice) => visit({ by: choice })),
+      group.dims.length > 1 &&
+        menu("Against", "dim", asChoices(group.dims), dimName, (name) => visit({ dim: name, layer: "" })),
     ),
-    winners.length
+    layer
       ? [
-          el("div.pair", null, winnersSection(view, winners), crossoverSection(view, series, address)),
+          address.layer &&
+            address.layer !== layer.name &&
+            el("p.notice", null, "There is no winner here for ", code(address.layer), "."),
+          el("div.pair", null, timesSection(view, lines), crossoverSection(view, winners)),
           winsSection(view, [...wins.values()]),
+          section(
+            "sizes",
+            `At each ${dimName}`,
+            table({
+              label: "Sizes",
+              columns: winnerColumns(group, lines),
+              rows: lines,
+              details: lineDetails,
+            }),
+          ),
         ]
       : note("No shape has a winner to draw."),
   );
@@ -99,62 +109,113 @@ function winnerDots({ sizeOf, numberOf }, winners, y) {
   return winners.map((winner) => [dots([winner], 9), Plot.text([winner], number)]);
 }
 
-function resultTip({ sizeOf, numberOf }, results, y) {
-  const title = (result) =>
-    `${result.shape.name}\n#${numberOf(result) + 1} ${result.family.name}\n${formatTime(result.time)} µs`;
+function resultTip({ sizeOf }, results, y) {
+  const title = (result) => `${result.shape.name}\n${result.family.name}\n${formatTime(result.time)} µs`;
   return Plot.tip(results, Plot.pointer({ x: sizeOf, y, title }));
 }
 
-function winnersSection(view, winners) {
-  const options = (width) => ({
-    color: { type: "identity" },
-    x: sizeScale(view, winners, width),
-    y: logScale(
+/** Moves labels apart on a logarithmic scale, so that those of close times do not cover each other. */
+function spreadLabels(labels, { domain }, pixels) {
+  const gap = (domain[1] / domain[0]) ** (15 / pixels);
+  let below = 0;
+  return sortedBy(labels, ({ time }) => time, 1).map((label) => ({
+    ...label,
+    at: (below = Math.max(label.time, below * gap)),
+  }));
+}
+
+function timesSection(view, lines) {
+  const HEIGHT = 380;
+  const curves = [
+    { peer: "baseline", dashes: "6 4" },
+    { peer: "floor", dashes: "1 4" },
+    { peer: "winner", dashes: null },
+  ]
+    .map((curve) => ({
+      ...curve,
+      results: lines.map((line) => line[curve.peer]).filter((result) => result?.time > 0),
+    }))
+    .filter(({ results }) => results.length);
+  const all = curves.flatMap(({ results }) => results);
+  const options = (width) => {
+    const y = logScale(
       "µs",
-      winners.map(({ time }) => time),
-      380,
+      all.map(({ time }) => time),
+      HEIGHT,
       1.2,
-    ),
-    marks: [
-      Plot.line(winners, {
-        x: view.sizeOf,
-        y: "time",
-        z: view.restOf,
-        stroke: "var(--muted)",
-        strokeWidth: 1,
-      }),
-      winnerDots(view, winners, "time"),
-      resultTip(view, winners, "time"),
-    ],
-  });
+    );
+    const ends = curves.map(({ peer, results }) => ({
+      peer,
+      time: results.at(-1).time,
+      size: view.sizeOf(results.at(-1)),
+    }));
+    const place = { x: view.sizeOf, y: "time" };
+    return {
+      marginRight: 64,
+      color: { type: "identity" },
+      x: sizeScale(view, all, width - 40),
+      y,
+      marks: [
+        curves.map(({ peer, dashes, results }) => [
+          Plot.line(results, {
+            ...place,
+            stroke: dashes ? "var(--muted)" : "currentColor",
+            strokeDasharray: dashes,
+            ariaDescription: peer,
+          }),
+          dashes
+            ? Plot.dot(results, { ...place, r: 2.5, fill: "var(--muted)" })
+            : winnerDots(view, results, "time"),
+        ]),
+        Plot.text(spreadLabels(ends, y, HEIGHT - 66), {
+          x: "size",
+          y: "at",
+          text: "peer",
+          dx: 13,
+          textAnchor: "start",
+          ariaDescription: "labels",
+        }),
+        resultTip(view, all, "time"),
+      ],
+    };
+  };
   return section(
     "times",
     `Time against ${view.dimName}`,
-    chart(`The winners' times against ${view.dimName}`, 380, options),
-    note(
-      `Each dot is a shape, with its winner's colour and number. Lines join shapes that differ only in ${view.dimName}.`,
+    chart(
+      `The times of the ${curves.map(({ peer }) => peer).join(", ")} against ${view.dimName}`,
+      HEIGHT,
+      options,
     ),
+    note("A winner's dot has its colour and number in the table below."),
+    peersNote(lines.map(({ baseline, floor }) => ({ baseline, floor }))),
   );
 }
 
-function crossoverSection(view, series, address) {
-  if (!series.length)
+function crossoverSection(view, winners) {
+  if (winners.length < 2)
     return section(
       "crossovers",
       "Crossovers",
       note(`To see them, sweep shapes that differ only in ${view.dimName}.`),
     );
-  const [rest, winners] = series.find(([name]) => name === address.series) ?? series[0];
-  const inSeries = new Set(winners.map(view.numberOf));
-  const isRival = (result) =>
-    view.by === "family" ? view.numberOf(result) !== undefined : inSeries.has(view.numberOf(result));
   const winnerOn = new Map(winners.map((winner) => [winner.shape, winner]));
   const results = winners.flatMap((winner) => {
-    const timed = winner.shape.results.filter((result) => result.time > 0 && isRival(result));
+    const timed = winner.shape.results.filter(
+      (result) =>
+        result === winner ||
+        (result.competes && !winner.has(STALE) && result.time > 0 && view.numberOf(result) !== undefined),
+    );
     return [...groupBy(timed, view.numberOf).values()].map((own) =>
       own.includes(winner) ? winner : fastest(own),
     );
   });
+  if (results.length === winners.length)
+    return section(
+      "crossovers",
+      "Crossovers",
+      note("No winner has a time from today's source at a size that another won."),
+    );
   const gap = (result) => result.time / winnerOn.get(result.shape).time;
   const colour = (result) => seriesColour(view.numberOf(result));
   const options = (width) => ({
@@ -174,20 +235,9 @@ function crossoverSection(view, series, address) {
   return section(
     "crossovers",
     "Crossovers",
-    el(
-      "div.controls",
-      null,
-      menu(
-        "Shapes with",
-        "series",
-        series.map(([name]) => [name, name]),
-        rest,
-        (name) => visit({ series: name }),
-      ),
-    ),
     chart(`Each winner's time over the best, against ${view.dimName}`, 340, options),
     note(
-      `Each line follows ${view.by === "family" ? "the best of a winning family" : "a winner"} to the other sizes at which it was timed.`,
+      `Each line follows ${view.by === "family" ? "the best of a winning family" : "a winner"} to the other sizes at which it was timed. Stale times are left out.`,
     ),
   );
 }

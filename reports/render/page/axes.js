@@ -20,9 +20,9 @@ function worthOf(results, axis) {
   };
 }
 
-function axesSections(results, place, address) {
+function axesSections(shape, results, address) {
   const byFamily = groupBy(
-    results.filter((result) => result.family.role === "candidate"),
+    results.filter((result) => result.family.role === "candidate" && result.isCurrent),
     (result) => result.family,
   );
   const families = [...byFamily]
@@ -40,7 +40,15 @@ function axesSections(results, place, address) {
   const worths = axes.map((axis) => worthOf(own, axis)).sort((a, b) => b.worth - a.worth);
   const choices = families.map((entry) => [entry.family.label, entry.family.label]);
   const filterLink = (...settings) =>
-    href({ ...address, ...place, family: family.label, status: "", q: settings.join(" "), at: "variants" });
+    href({
+      ...address,
+      ...shapeAddress(shape),
+      family: family.label,
+      status: "",
+      mark: "",
+      q: settings.join(" "),
+      at: "variants",
+    });
   return el(
     "div.pair",
     null,
@@ -55,6 +63,11 @@ function axesSections(results, place, address) {
       worthTable(family, worths, best, filterLink),
       note(
         `The best time with each value, against the family's best of ${formatTime(best.time)} µs. A value links to its variants.`,
+        extentNote(
+          shape,
+          results.filter((result) => result.family === family),
+          family,
+        ),
       ),
     ),
     worths.length > 1 &&

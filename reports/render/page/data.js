@@ -2,7 +2,9 @@
 
 const report = JSON.parse(document.getElementById("data").textContent);
 
-const [REPRODUCIBLE, FINAL, WINNER, PROVISIONAL, STALE] = [1, 2, 4, 8, 16];
+const [REPRODUCIBLE, FINAL, WINNER, PROVISIONAL, STALE, WITHDRAWN, DEPENDS_ON_DATA] = [
+  1, 2, 4, 8, 16, 32, 64,
+];
 const known = (count) => (count < 0 ? undefined : count);
 
 /** What stands for one variant on one shape. */
@@ -24,8 +26,9 @@ class Result {
       this.time = row[8];
       this.low = row[9];
       this.high = row[10];
+      if (row.length > 11) this.typicalTimes = row.slice(11);
     } else {
-      this.cause = group.causes[row[8]];
+      [this.cause, this.numbersVary] = group.causes[row[8]];
       this.message = group.messages[row[9]];
     }
   }
@@ -47,8 +50,13 @@ class Result {
     return this.family.axes.length ? `${this.family.name}:${this.params}` : this.family.name;
   }
 
+  /** Whether it is of today's source, and not barred for a failure elsewhere. */
+  get isCurrent() {
+    return !this.has(STALE) && !(this.ok && this.has(WITHDRAWN));
+  }
+
   get competes() {
-    return this.ok && this.family.role === "candidate";
+    return this.ok && this.isCurrent && this.family.role === "candidate";
   }
 
   get teraflops() {
@@ -78,6 +86,18 @@ class Shape {
 
   get failureCount() {
     return this.rows.reduce((count, row) => count + (report.statuses[row[6]] !== "ok"), 0);
+  }
+
+  get staleCount() {
+    return this.rows.reduce((count, row) => count + ((row[2] & STALE) !== 0), 0);
+  }
+
+  /** How many variants have a result from today's source, and how many there are, if the book knows that. */
+  extentOf(family = undefined) {
+    const [measured, offered] = family
+      ? (new Map(this.familyExtents).get(family.name) ?? [0, -1])
+      : this.extent;
+    return { measured, offered: known(offered), isWhole: measured === offered };
   }
 
   /** The winner and what it is compared with, on the winnerTable of one layout or of all. */

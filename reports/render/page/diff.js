@@ -15,7 +15,10 @@ function diffView(address) {
     report.changes.some((change) => change.verdict === verdict),
   );
   const verdict = present.find((name) => name === address.verdict);
-  const changes = report.changes.filter((change) => !verdict || change.verdict === verdict);
+  const filters = groupFilters(report.changes, address);
+  const changes = report.changes.filter(
+    (change) => (!verdict || change.verdict === verdict) && filters.passes(change),
+  );
   const outcome = report.idle
     ? "The new book holds no new measurement to compare."
     : report.fails
@@ -30,12 +33,14 @@ function diffView(address) {
       " ",
       report.summary,
     ),
-    present.length > 1 &&
-      el(
-        "div.controls",
-        null,
+    el(
+      "div.controls.filters",
+      null,
+      filters.menus,
+      present.length > 1 &&
         menu("Verdict", "verdict", choices, verdict ?? "", (name) => visit({ verdict: name })),
-      ),
+    ),
+    !changes.length && report.changes.length > 0 && note("No change passes these filters."),
     [...groupBy(changes, (change) => href(groupAddress(change))).values()].map((rows) =>
       el(
         "article",
@@ -45,7 +50,7 @@ function diffView(address) {
           label: "Changes",
           columns: changeColumns(),
           rows,
-          sortField: "sort",
+          sortField: ownField(rows[0], "sort"),
           details: changeDetails,
         }),
         changesSection(rows),
@@ -59,7 +64,7 @@ function changeColumns() {
     figureColumn(
       side,
       title,
-      (change) => change[side]?.times[0],
+      (change) => (side === "before" || change.retimed ? change[side]?.times[0] : undefined),
       (_, change) => timeWithInterval(...change[side].times),
     );
   const nameOf = (winner) => variantName(winner.family, winner.params);
@@ -93,7 +98,7 @@ function changeDetails({ before, after }) {
       ["Driver", winner.driver],
       ["Compiler", winner.compiler],
       ["Source hash", winner.sourceHash],
-      ["Date", winner.date],
+      ["Date", formatDate(winner.seconds)],
     ]);
   return [sourceOf(report.oldBook, before), sourceOf(report.book, after)];
 }

@@ -40,6 +40,11 @@ function menu(label, name, choices, chosen, change) {
   );
 }
 
+const asChoices = (values) => values.map((value) => [value, value]);
+
+/** Prose and names from the book in turn. */
+const prose = (text) => text.map((piece, i) => (i % 2 ? code(piece) : piece));
+
 function tile(name, figure, label, detail) {
   return el(
     "div.tile",

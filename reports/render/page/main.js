@@ -7,6 +7,7 @@ const VIEWS = new Map(
         ["overview", { title: "Overview", draw: overviewView }],
         ["shape", { title: "One shape", draw: shapeView }],
         ["across", { title: "Across shapes", draw: acrossView }],
+        ...(report.model ? [["model", { title: "Model", draw: modelView }]] : []),
         ["sources", { title: "Sources", draw: sourcesView }],
       ],
 );
@@ -32,8 +33,11 @@ function content(view, address) {
 }
 
 function drawNavigation(view, address) {
-  const { shape, layout } = address;
-  const place = report.groups?.length && chosenGroup(address) ? { ...groupAddress(address), shape, layout } : {};
+  const { shape, layer, dim, layout } = address;
+  const place =
+    report.groups?.length && chosenGroup(address)
+      ? { ...groupAddress(address), shape, layer, dim, layout }
+      : {};
   const link = ([name, { title }]) =>
     el("a", { href: href({ view: name, ...place }), "aria-current": name === view && "page" }, title);
   fill(document.getElementById("views"), report.groups?.length > 0 && [...VIEWS].map(link));
@@ -41,19 +45,27 @@ function drawNavigation(view, address) {
 
 function draw() {
   const { at, ...address } = readAddress();
-  const view = VIEWS.has(address.view) ? address.view : [...VIEWS.keys()][0];
+  const view = VIEWS.has(address.view) ? address.view : report.model ? "model" : [...VIEWS.keys()][0];
   const control = document.activeElement?.name;
   const scrolled = scrollY;
+  const visited = changeEntry(main);
   drawNavigation(view, address);
-  fill(main, content(view, address));
+  fill(main, visited.nodes ?? content(view, address));
+  for (const frame of main.querySelectorAll(".chart")) chartSizes.observe(frame);
   document.title = [view === "shape" && address.shape, VIEWS.get(view).title, report.book, "Tilebook"]
     .filter(Boolean)
     .join(" · ");
 
   // A keyboard goes on from the menu that it changed, or else from the top of what is new.
   const target = [...main.querySelectorAll("[data-section]")].find((node) => node.dataset.section === at);
-  const stays = view === drawnView && control && main.querySelector(`[name="${control}"]`);
-  if (target) {
+  const stays =
+    view === drawnView &&
+    control &&
+    [...main.querySelectorAll("[name]")].find(({ name }) => name === control);
+  if (visited.scroll !== undefined) {
+    (stays || main).focus({ preventScroll: true });
+    scrollTo(0, visited.scroll);
+  } else if (target) {
     target.tabIndex = -1;
     target.focus({ preventScroll: true });
     target.scrollIntoView();
@@ -68,19 +80,9 @@ function draw() {
   drawnView = view;
 }
 
-function followTheme() {
-  const button = document.getElementById("theme");
-  const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
-  const apply = (dark) => {
-    document.documentElement.dataset.theme = dark ? "dark" : "light";
-    button.textContent = dark ? "Light theme" : "Dark theme";
-  };
-  button.addEventListener("click", () => apply(document.documentElement.dataset.theme !== "dark"));
-  systemIsDark.addEventListener("change", ({ matches }) => apply(matches));
-  apply(systemIsDark.matches);
-}
-
-followTheme();
+history.scrollRestoration = "manual";
+addEventListener("pagehide", () => leaveEntry(main));
+followTheme(document.getElementById("theme"));
 fill(document.getElementById("book"), report.changes ? `${report.oldBook} → ${report.book}` : report.book);
 addEventListener("hashchange", draw);
 addEventListener("keydown", (event) => {

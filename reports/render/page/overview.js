@@ -2,18 +2,39 @@
 
 const GROUPS_AT_ONCE = 8;
 
-function overviewView(address) {
-  const first = chosenGroup(address) ?? report.groups[0];
-  const groups = [first, ...report.groups.filter((group) => group !== first)].slice(0, GROUPS_AT_ONCE);
+/** The marks of a shape's winner, and whether anything was withdrawn there. */
+function marksOfLine(line) {
+  const withdrawn = line.shape.advice.some(({ kind }) => kind === "withdrawn");
+  return [...(line.winner ? caveatsOf(line.winner) : []), ...(withdrawn ? ["withdrawn"] : [])];
+}
+
+function overviewView(address, first) {
+  const filters = groupFilters(report.groups, address);
+  const parts = [first, ...report.groups.filter((group) => group !== first)].map((group) => {
+    // The first group's layout goes with it to the other views.
+    const layoutField = group === first ? "layout" : ownField(group, "layout");
+    const winnerTable = chosenWinners(group, address[layoutField]);
+    return { group, layoutField, winnerTable, lines: group.shapes.map((shape) => shape.line(winnerTable)) };
+  });
+  const marks = parts.flatMap(({ lines }) => lines.flatMap(marksOfLine));
+  const isMarked = (line) => !address.mark || marksOfLine(line).includes(address.mark);
+  const wanted = parts.filter(({ group, lines }) => filters.passes(group) && lines.some(isMarked));
+  const others = wanted.slice(GROUPS_AT_ONCE).map(({ group }) => group);
   const link = (group) =>
     el(
       "a",
       { href: href({ view: "overview", ...groupAddress(group) }) },
-      `${group.op} on ${group.device}, ${cacheText(group)}`,
+      `${group.op} ${conditionsText(group)}`,
     );
-  const others = report.groups.filter((group) => !groups.includes(group));
+  const menus = [
+    ...filters.menus,
+    filterMenu("Mark", "mark", marks, address.mark, (word) => visit({ mark: word }), 1),
+  ];
   return [
-    groups.map((group) => groupOverview(group, chosenWinners(group, address))),
+    menus.some(Boolean) && el("div.controls.filters", null, menus),
+    wanted.length
+      ? wanted.slice(0, GROUPS_AT_ONCE).map((part) => groupOverview(part, isMarked))
+      : el("p.notice", null, "No result passes these filters."),
     others.length > 0 &&
       section(
         "others",
@@ -27,24 +48,18 @@ function overviewView(address) {
   ];
 }
 
-function groupOverview(group, winnerTable) {
-  const lines = group.shapes.map((shape) => shape.line(winnerTable));
+function groupOverview({ group, layoutField, winnerTable, lines }, isMarked) {
   const won = lines.filter((line) => line.winner);
   return el(
     "article",
     null,
-    el(
-      "div.heading",
-      null,
-      groupHeading(group),
-      layoutMenu(group, winnerTable, (layout) => visit({ layout })),
-    ),
+    viewHeading(groupHeading(group), layoutMenu(group, winnerTable, layoutField)),
     won.length ? overviewTiles(group, winnerTable) : noWinnerNotice(group.shapes),
     table({
       label: "Winners",
       columns: winnerColumns(group, lines),
-      rows: lines,
-      sortField: "order",
+      rows: lines.filter(isMarked),
+      sortField: ownField(group, "order"),
       details: won.length > 0 && lineDetails,
     }),
     peersNote(lines),
@@ -69,6 +84,8 @@ function overviewTiles(group, winnerTable) {
     const { ratio, shapes } = winnerTable[peer];
     const all = group.shapes.length;
     if (!shapes) return tile(peer, "–", label, missing);
+    if (shapes === all && peer === "single" && !group.shapes.every((shape) => shape.extentOf().isWhole))
+      return tile(peer, format(ratio), label, "of those measured; a better one may be missing");
     if (shapes === all)
       return tile(peer, format(ratio), label, all > 1 ? `geometric mean of ${all} shapes` : "on one shape");
     const part = `on ${shapes} of ${all} shapes`;
@@ -77,27 +94,41 @@ function overviewTiles(group, winnerTable) {
       ? tile(peer, "–", label, `none was timed on all; ${format(ratio)} ${part}`)
       : tile(peer, format(ratio), label, `geometric mean ${part}`);
   };
-  const total = (count) => group.shapes.reduce((sum, shape) => sum + count(shape), 0);
   return el(
     "div.tiles",
     null,
     meanTile("baseline", formatTimes, "speed-up over the baseline", "no baseline was timed"),
     meanTile("single", formatTimes, "over the best single variant", "needs a variant timed on two shapes"),
     meanTile("floor", formatShare, "of the floor's speed", "no floor was timed"),
-    tile(
-      "results",
-      formatCount(total((shape) => shape.rows.length)),
-      "results",
-      `${formatCount(total((shape) => shape.failureCount))} failed`,
-    ),
+    extentTile(group.shapes),
   );
+}
+
+function extentTile(shapes) {
+  const total = (count) => shapes.reduce((sum, shape) => sum + count(shape), 0);
+  const [measured, offered] = ["measured", "offered"].map((part) => total((shape) => shape.extentOf()[part]));
+  const stale = total((shape) => shape.staleCount);
+  const details = [
+    shapes.every((shape) => shape.shipped) && "only the shipped short lists",
+    `${formatCount(total((shape) => shape.failureCount))} failed`,
+    stale > 0 && `${formatCount(stale)} stale`,
+  ];
+  const label = Number.isNaN(offered)
+    ? "measured, of an unknown number"
+    : `of ${countOf(offered, "variant")} measured`;
+  return tile("results", formatCount(measured), label, details.filter(Boolean).join(", "));
 }
 
 function winnerColumns(group, lines) {
   const peerColumn = (peer, title, format, help) => {
     const cell = (ratio, line) => [
       el("span.ratio", null, format(ratio)),
-      el("small", { title: line[peer].name }, `${formatTime(line[peer].time)} µs`),
+      el(
+        "small",
+        { title: line[peer].name },
+        `${formatTime(line[peer].time)} µs`,
+        line[peer].has(STALE) && !line.winner.has(STALE) && ", stale",
+      ),
     ];
     return (
       lines.some((line) => ratioOf(line, peer)) &&
@@ -117,6 +148,10 @@ function winnerColumns(group, lines) {
       caveatMarks(winner),
     ];
   };
+  const extent = (measured, { shape }) => [
+    formatCount(measured),
+    el("small", null, `of ${shape.extentOf().offered?.toLocaleString("en") ?? "?"}`),
+  ];
   const failures = (count, { shape }) =>
     count ? el("a", { href: href({ ...shapeAddress(shape), at: "failures" }) }, formatCount(count)) : "0";
   return [
@@ -139,6 +174,14 @@ function winnerColumns(group, lines) {
     peerColumn("floor", "of floor", formatShare, "The floor's time over the winner's"),
     rateColumn("gigabytes", "GB/s"),
     rateColumn("teraflops", "TFLOP/s"),
+    lines.some((line) => line.shape.extentOf().measured < line.shape.extentOf().offered) &&
+      figureColumn(
+        "measured",
+        "measured",
+        (line) => line.shape.extentOf().measured,
+        extent,
+        "Variants with a result from today's source",
+      ),
     lines.some((line) => line.shape.failureCount) &&
       figureColumn("failures", "failed", (line) => line.shape.failureCount, failures),
   ].filter(Boolean);

@@ -10,16 +10,10 @@ function shapeView(address, group) {
   return el(
     "article",
     null,
-    el(
-      "div.heading",
-      null,
+    viewHeading(
       groupHeading(group, shape.name),
-      el(
-        "div.controls",
-        null,
-        groupMenu(group, address),
-        menu("Shape", "shape", choices, shape.name, (name) => visit({ ...shapeAddress(shape), shape: name })),
-      ),
+      groupMenus(group, { ...address, shape: shape.name }),
+      menu("Shape", "shape", choices, shape.name, (name) => visit({ ...shapeAddress(shape), shape: name })),
     ),
     winner
       ? [
@@ -27,7 +21,7 @@ function shapeView(address, group) {
           el("div.pair", null, adviceSection(group, shape.advice), distributionSection(shape, results)),
         ]
       : [noWinnerNotice([shape]), failures],
-    axesSections(results, shapeAddress(shape), address),
+    !shape.shipped && axesSections(shape, results, address),
     variantsSection(shape, results, address),
     winner && failures,
   );
@@ -44,7 +38,7 @@ function standingsTable(shape, results) {
   ].map(
     (own) =>
       own.find((result) => result.has(WINNER) || result === line.baseline || result === line.floor) ??
-      fastest(own),
+      fastest(own.some((result) => result.isCurrent) ? own.filter((result) => result.isCurrent) : own),
   );
   const roles = ["candidate", "baseline", "floor"];
   leaders.sort(
@@ -91,8 +85,8 @@ function timeBins(results, low, step) {
 
 function distributionSection(shape, results) {
   const timed = results.filter((result) => result.competes && result.time > 0);
-  if (!timed.length) return null;
   const line = shape.line();
+  if (!timed.length || shape.shipped || line.winner.has(STALE)) return null;
   const times = Float64Array.from(timed, (result) => result.time).sort();
   const rules = ["floor", "winner", "baseline"]
     .filter((peer) => line[peer]?.time > 0)
@@ -161,6 +155,7 @@ function distributionSection(shape, results) {
     HAS_CHARTS && legend(names.map((name, index) => [seriesColour(index), name, "■"])),
     note(
       `Within 10% of the winner: ${formatCount(near)} of ${countOf(times.length, "candidate")}. The median one takes ${formatTimes(median / line.winner.time)} as long.`,
+      extentNote(shape, results),
     ),
   );
 }

@@ -33,7 +33,7 @@ function sourcesView(address, group) {
   return el(
     "article",
     null,
-    el("div.heading", null, groupHeading(group), el("div.controls", null, groupMenu(group, address))),
+    viewHeading(groupHeading(group), groupMenus(group, address)),
     table({ label: "Sources", columns, rows, sortField: "sort", defaultSort: "family" }),
     note(
       `This report shows ${formatCount(results.length)} of ${countOf(measurements, "measurement")}: the one that stands for each variant on each shape. `,

@@ -1,66 +1,5 @@
 // Every variant of one shape, and its failures by cause.
 
-const FIGURES = new Map([
-  ["us", (result) => result.time],
-  ["registers", (result) => result.registers],
-  ["shared", (result) => result.shared],
-  ["spills", (result) => result.spills],
-]);
-
-const COMPARISONS = {
-  "=": (order) => order === 0,
-  "==": (order) => order === 0,
-  "!=": (order) => order !== 0,
-  "<": (order) => order < 0,
-  "<=": (order) => order <= 0,
-  ">": (order) => order > 0,
-  ">=": (order) => order >= 0,
-};
-
-function searchText(result) {
-  const words = [
-    result.name,
-    result.family.layout,
-    result.family.role,
-    result.status,
-    result.cause,
-    result.has(WINNER) ? "winner" : "",
-  ];
-  return (result.searchText ??= words.concat(caveatsOf(result)).join(" ").toLowerCase());
-}
-
-/** `AXIS=4` and `registers<128` compare; any other word is looked for in the row. */
-function termTest(term, families) {
-  const [, name, operator, wanted] = /^(\w+)(==|!=|<=|>=|=|<|>)(.+)$/.exec(term) ?? [];
-  const axisOf = new Map(
-    families.map((family) => [family, family.axes.findIndex((axis) => axis.name.toLowerCase() === name)]),
-  );
-  const isAxis = [...axisOf.values()].some((axis) => axis >= 0);
-  const valueOf = isAxis
-    ? (result) => (axisOf.get(result.family) < 0 ? undefined : result.value(axisOf.get(result.family)))
-    : FIGURES.get(name);
-  if (!valueOf) return (result) => searchText(result).includes(term);
-  return (result) => {
-    const value = valueOf(result);
-    if (value === undefined) return false;
-    const difference = value - wanted;
-    return COMPARISONS[operator](
-      Number.isNaN(difference) ? naturalOrder(`${value}`.toLowerCase(), wanted) : difference,
-    );
-  };
-}
-
-/** A pasted `family:AXIS=1,OTHER=2` is taken apart, so that `AXIS=1` does not find `AXIS=16`. */
-function matching(results, query, families) {
-  const terms = query
-    .toLowerCase()
-    .replace(/\s*(==|!=|<=|>=|=|<|>)\s*/g, "$1")
-    .split(/\s+|[,:](?=\w+[=<>!])/)
-    .filter(Boolean);
-  const tests = terms.map((term) => termTest(term, families));
-  return results.filter((result) => tests.every((test) => test(result)));
-}
-
 /** With one family in view, each axis that varies has a column. */
 function variantColumns(results, family, winner) {
   const axes = family
@@ -72,12 +11,13 @@ function variantColumns(results, family, winner) {
   const nameCell = (result) => [
     axes.length ? null : variantName(result.family.name, result.params),
     roleMarks(result),
-    !result.ok && mark(result.status, "bad"),
+    !result.ok && result.status !== "withdrawn" && mark(result.status, "bad"),
   ];
   const resource = (id, title) =>
     results.some((result) => result[id] !== undefined) &&
     figureColumn(id, title, (result) => result[id], formatCount);
-  const gap = (result) => (result.ok ? result.time / winner.time : undefined);
+  const gap = (result) =>
+    result.ok && result.has(STALE) === winner.has(STALE) ? result.time / winner.time : undefined;
   const name = {
     id: "variant",
     title: axes.length ? "marks" : "variant",
@@ -119,7 +59,13 @@ function variantsSection(shape, results, address) {
   const families = [...new Set(results.map((result) => result.family))];
   const statuses = [...new Set(results.map((result) => result.status))];
   const hasPeers = new Set(families.map(({ role }) => role === "candidate")).size > 1;
-  const filter = { q: address.q ?? "", family: address.family ?? "", status: address.status ?? "" };
+  const filter = {
+    q: address.q ?? "",
+    family: address.family ?? "",
+    status: address.status ?? "",
+    mark: address.mark ?? "",
+  };
+  const marks = new Set(results.flatMap(marksOf));
   const count = el("p.count", { role: "status" });
   const place = el("div");
 
@@ -130,8 +76,12 @@ function variantsSection(shape, results, address) {
       family
         ? result.family === family
         : filter.family === "*" || !hasPeers || result.family.role === "candidate";
-    const chosen = results.filter((result) => inView(result) && (!status || result.status === status));
-    const rows = matching(chosen, filter.q, families);
+    const isMarked = (result) => !marks.has(filter.mark) || marksOf(result).includes(filter.mark);
+    const { complaint, passes } = readFilter(filter.q, results, families);
+    const rows = results.filter(
+      (result) =>
+        inView(result) && (!status || result.status === status) && isMarked(result) && passes(result),
+    );
     fill(count, `${formatCount(rows.length)} of ${formatCount(results.length)}`);
     const columns = variantColumns(results, family, shape.line().winner);
     const options = {
@@ -145,7 +95,9 @@ function variantsSection(shape, results, address) {
     };
     fill(
       place,
-      rows.length ? [table(options), family && fixedAxesNote(family, results)] : note("No variant matches."),
+      rows.length
+        ? [table(options), family && fixedAxesNote(family, results)]
+        : el("p.note", { role: "alert" }, complaint ?? "No variant matches."),
     );
   }
 
@@ -154,7 +106,6 @@ function variantsSection(shape, results, address) {
     remember(filter);
     draw();
   };
-  const pairs = (values) => values.map((value) => [value, value]);
   const wholes = hasPeers
     ? [
         ["", "all candidates"],
@@ -185,11 +136,12 @@ function variantsSection(shape, results, address) {
       menu(
         "Family",
         "family",
-        [...wholes, ...pairs(families.map(({ label }) => label))],
+        [...wholes, ...asChoices(families.map(({ label }) => label))],
         filter.family,
         change("family"),
       ),
-      menu("Status", "status", [["", "all"], ...pairs(statuses)], filter.status, change("status")),
+      menu("Status", "status", [["", "all"], ...asChoices(statuses)], filter.status, change("status")),
+      filterMenu("Mark", "mark", marks, filter.mark, change("mark"), 1),
       count,
     ),
     place,
@@ -212,13 +164,17 @@ function sharedSettings(failures, results) {
 function failuresSection(results) {
   const failed = results.filter((result) => !result.ok);
   if (!failed.length) return section("failures", "Failures", note("No variant failed."));
-  const causes = [...groupBy(failed, (result) => `${result.status}\0${result.cause}`).values()].sort(
-    (a, b) => b.length - a.length,
-  );
+  const causes = [
+    ...groupBy(failed, (result) => `${result.status}\0${result.has(STALE)}\0${result.cause}`).values(),
+  ].sort((a, b) => b.length - a.length);
+  const current = results.filter((result) => result.isCurrent);
   const causeCell = (failures) => {
-    const settings = sharedSettings(failures, results);
+    const settings = failures[0].has(STALE) ? [] : sharedSettings(failures, current);
     return [
       el("code.cause", null, failures[0].cause || "(no message)"),
+      failures.length > 1 &&
+        failures[0].numbersVary &&
+        el("small", null, "The numbers differ from one variant to the next."),
       settings.length > 0 && el("small", null, "All have ", between(settings.map(code), ", ")),
     ];
   };
@@ -227,7 +183,7 @@ function failuresSection(results) {
       id: "status",
       title: "status",
       key: ([first]) => first.status,
-      cell: ([first]) => mark(first.status, "bad"),
+      cell: ([first]) => [mark(first.status, "bad"), first.has(STALE) && caveatMark("stale")],
     },
     figureColumn("count", "variants", (failures) => failures.length, formatCount),
     { id: "cause", title: "cause", wide: true, cell: causeCell },

@@ -69,7 +69,7 @@ TEST_F(Diff, AWinnerThatNowFailsIsLostEvenIfAnotherStandsIn) {
   screen("new.db", small_, {failed("f", "A=1", Status::wrong, "c[0] is 3")});
   const Ran ran = diff({"--threshold", "50"});
   EXPECT_THAT(ran, Exits(1));
-  EXPECT_THAT(ran.out, ContainsRegex("lost +the old winner now fails: wrong, 'c.0. is 3'"));
+  EXPECT_THAT(ran.out, ContainsRegex("10.00 +- +- +lost +the old winner now fails: wrong, 'c.0. is 3'"));
 }
 
 TEST_F(Diff, AKeyThatTheNewBookLacksIsLostUnlessFilteredOut) {
@@ -79,6 +79,33 @@ TEST_F(Diff, AKeyThatTheNewBookLacksIsLostUnlessFilteredOut) {
   EXPECT_THAT(ran, Exits(1));
   EXPECT_THAT(ran.out, ContainsRegex("64x8 .* lost +the new book has no result"));
   EXPECT_THAT(diff({"--shape", "1x8"}), Exits(0));
+}
+
+TEST_F(Diff, NeverComparesUnlikeKeys) {
+  std::vector<Workload> unlike(3, small_);
+  unlike[0].traits = "T=f16";
+  unlike[1].inputs = "outliers";
+  unlike[2].calls = 8;
+  std::filesystem::remove("new.db");
+  for (const Workload& workload : unlike) hold_final("new.db", workload, {timed("f", "A=1", 50)});
+  EXPECT_THAT(diff(), Refuses("no new measurement"));
+  hold_final("new.db", large_, {timed("f", "A=2", 100)});
+  EXPECT_THAT(diff().out,
+              AllOf(HasSubstr("1 lost, 1 within noise, 3 added"),
+                    HasSubstr("only with other traits, inputs or timing"), HasSubstr("cache, T=f16\n"),
+                    HasSubstr("cache, inputs outliers\n"), HasSubstr("cache, 8 calls\n")));
+
+  hold_final("old.db", unlike[0], {timed("f", "A=1", 50)});
+  hold_final("old.db", unlike[1], {timed("f", "A=1", 25)});
+  EXPECT_THAT(diff({"--trait", "T=f16"}), Exits(0));
+  EXPECT_THAT(diff({"--inputs", "outliers", "--json"}).out,
+              HasSubstr(R"("traits":"","inputs":"outliers","verdict":"regressed","change_percent":100.0)"));
+}
+
+TEST_F(Diff, ARenewalIsNoNewTime) {
+  const Finalist copy{timed("f", "A=1", 10)};
+  Store("new.db", Store::Mode::write).add_final(small_, {&copy, 1}, {.kind = FinalNotes::Kind::renewal});
+  EXPECT_THAT(diff(), Refuses("no new measurement"));
 }
 
 TEST_F(Diff, RefusesMistakes) {

@@ -56,5 +56,26 @@ export async function startBrowser() {
     await settle();
   }
 
-  return { browser, page, faults, open, settle };
+  const texts = (selector) => page.$$eval(selector, (nodes) => nodes.map((node) => node.textContent));
+  const text = async (selector) => (await texts(selector)).join("\n");
+  const cells = (column, within = "", inner = "") => texts(`${within} td[data-column="${column}"] ${inner}`);
+
+  async function click(selector) {
+    await page.click(selector);
+    await settle();
+  }
+
+  async function choose(menu, value) {
+    await page.select(`select[name=${menu}]`, value);
+    await settle();
+  }
+
+  /** Types into the filter, and gives the variants that are left. */
+  async function filter(query) {
+    await page.$eval("input[name=q]", (input) => input.select());
+    await page.keyboard.sendCharacter(query);
+    return cells("variant", "[data-section=variants]", ".variant");
+  }
+
+  return { browser, page, faults, open, settle, texts, text, cells, click, choose, filter };
 }

@@ -5,7 +5,8 @@ import { readFileSync } from "node:fs";
 import { after, afterEach, test } from "node:test";
 import { LAPTOP, PHONE, startBrowser } from "./browser.mjs";
 
-const { browser, page, faults, open, settle } = await startBrowser();
+const { browser, page, faults, open, settle, texts, text, cells, click, choose, filter } =
+  await startBrowser();
 afterEach(() => assert.deepEqual(faults.splice(0), []));
 after(() => browser.close());
 
@@ -14,21 +15,7 @@ const hostile = readFileSync("hostile.txt", "utf8");
 const VIEWS = ["overview", "shape", "across", "sources"];
 const VARIANTS = "[data-section=variants]";
 
-const texts = (selector) => page.$$eval(selector, (nodes) => nodes.map((node) => node.textContent));
-const text = async (selector) => (await texts(selector)).join("\n");
-const cells = (column, within = "", inner = "") => texts(`${within} td[data-column="${column}"] ${inner}`);
 const nameOf = ({ family, params }) => (params ? `${family}:${params}` : family);
-
-async function click(selector) {
-  await page.click(selector);
-  await settle();
-}
-
-async function filter(query) {
-  await page.$eval("input[name=q]", (input) => input.select());
-  await page.keyboard.sendCharacter(query);
-  return cells("variant", VARIANTS, ".variant");
-}
 
 /** What a shell makes of the command that is on show. */
 async function commandWords() {
@@ -53,7 +40,7 @@ test("the overview shows the book's winners", async () => {
   assert.deepEqual(await cells("single", "", ".ratio"), ["1.20×", "1.00×", "2.00×"]);
   assert.deepEqual(await cells("floor", "", ".ratio"), ["90%", "50%", "25%"]);
   assert.deepEqual(await cells("gigabytes"), ["52.0", "28.8", "10.2"]);
-  assert.deepEqual(await texts(".tile b"), ["1.34×", "1.34×", "48%", "57"]);
+  assert.deepEqual(await texts(".tile b"), ["1.34×", "1.34×", "48%", "51"]);
   assert.equal((await texts("[data-section=roofline] circle")).length, 3);
   assert.match(await text("[data-kind=edge]"), /TILE=128, the largest value measured/);
 });
@@ -106,13 +93,14 @@ test("axes, the heat map and failures follow the times", async () => {
   assert.deepEqual(await cells("worth"), ["4.00×", "1.50×"]);
   assert.deepEqual((await texts(".chip")).slice(4), ["1+50%", "2best", "3+0.5%", "4failed"]);
   assert.equal((await texts("[data-section=heat] [aria-label=cell] rect")).length, 16);
-  await page.select("select[name=x]", "STAGES");
-  await settle();
+  await choose("x", "STAGES");
   assert.equal(await text("[data-section=heat] [aria-label='x-axis label']"), "STAGES");
   await click(".chip");
   assert.deepEqual(await cells("axis-TILE"), ["16", "16", "16", "16"]);
 
-  assert.deepEqual(await cells("cause"), ["tiled.cu(#): error: # bytes do not fitAll have STAGES=4"]);
+  assert.deepEqual(await cells("cause"), [
+    "tiled.cu(7): error: 4096 bytes do not fitThe numbers differ from one variant to the next.All have STAGES=4",
+  ]);
   await click("[data-section=failures] .unfold button");
   assert.match(await text("pre.message"), /^in tiled.cu:\ntiled.cu\(7\): error: \d+ bytes/);
 });
@@ -135,10 +123,13 @@ test("the view across shapes shows where the winner changes", async () => {
     "64",
     "512",
   ]);
-  assert.deepEqual(await texts("[data-section=times] [aria-label=text] text"), ["1", "2", "3"]);
+  assert.deepEqual(await texts("[data-section=times] [aria-label=text]:not([aria-description]) text"), [
+    "1",
+    "2",
+    "3",
+  ]);
   assert.equal((await texts("[data-section=crossovers] [aria-label=line] path")).length, 3);
-  await page.select("select[name=by]", "family");
-  await settle();
+  await choose("by", "family");
   assert.deepEqual(await cells("shapes"), ["8x512, 64x512, 512x512"]);
 });
 
@@ -151,8 +142,7 @@ test("stale, imported and replayed results are marked", async () => {
     "provisional",
     "replayed",
   ]);
-  await page.select("select[name=layout]", "packed");
-  await settle();
+  await choose("layout", "packed");
   assert.deepEqual(await cells("winner", "", ".bad"), ["no winner", "no winner"]);
 });
 

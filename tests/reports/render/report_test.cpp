@@ -2,10 +2,10 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "reports/books.hpp"
 #include "reports/analysis/failures.hpp"
 #include "reports/render/escape.hpp"
 #include "reports/render/page.hpp"
+#include "reports/serving_book.hpp"
 #include "support/sandbox.hpp"
 #include "variants/core/text.hpp"
 #include "variants/source/files.hpp"
@@ -83,6 +83,32 @@ TEST_F(Report, CsvFilters) {
               ElementsAre("20", "30", "80"));
 }
 
+TEST_F(Report, ShowsAndFiltersTraitsInputsAndCalls) {
+  write_serving_book(book_);
+  Workload flushed = workload_at("4x4");
+  flushed.cache = "flush";
+  flushed.calls = 8;
+  screen(book_, flushed, {timed("f", "", 1)});
+  EXPECT_THAT(print("--markdown"), AllOf(HasSubstr("`cold` cache, `T=f16`, inputs `outliers`\n"),
+                                         HasSubstr("`flush` cache, 8 calls\n")));
+  const Words winners = {"--winners", "--layout", "plain", "--shape", "1x768x512"};
+  EXPECT_THAT(column(print("--csv", winners + Words{"--trait", "T=f16"}), "inputs"),
+              ElementsAre("normal", "outliers"));
+  EXPECT_THAT(column(print("--csv", winners + Words{"--op", "dual", "--inputs", "normal"}), "traits"),
+              ElementsAre("T=bf16", "T=f16"));
+  EXPECT_THAT(tuner({"report", "--csv", "-", "--trait", "T=f1"}), Refuses("no result has the trait 'T=f1'"));
+  EXPECT_THAT(tuner({"report", "--csv", "-", "--inputs", "odd"}),
+              Refuses("no result has the input set 'odd'"));
+  EXPECT_THAT(tuner({"report", "--csv", "-", "--shape", "1x768x512", "2..9x768x512"}),
+              Refuses("the shape '2x768x512'"));
+}
+
+TEST_F(Report, CsvMarksAnOldSource) {
+  screen(book_, workload_at("1x4"), {from_source(timed("f", "A=1", 10)), from_source(timed("f", "A=2", 20))});
+  screen(book_, workload_at("1x4"), {from_source(timed("f", "A=1", 5), "edited")});
+  EXPECT_THAT(column(print("--csv", {"--latest"}), "stale"), ElementsAre("0", "1"));
+}
+
 TEST_F(Report, HostileTextStaysTextInCsv) {
   write_hostile_book(book_);
   ASSERT_THAT(tuner({"report", "--csv", "out.csv"}), Exits(0));
@@ -111,9 +137,10 @@ TEST(Escapes, AnyBytesComeBackFromEachFormat) {
     for (auto length = random() % 8; length > 0; --length) text += pieces[random() % pieces.size()];
     const std::string clean = reports::clean_text(text);
     // The data end at the first `<`, which must be that of their script element's end.
-    const std::string page = reports::html_report({}, text);
+    const std::string page = reports::html_report({}, "b.db", reports::Model{text});
     const std::size_t start = page.find(R"({"book":)");
-    ASSERT_EQ(nlohmann::json::parse(page.substr(start, page.find('<', start) - start))["book"], clean);
+    ASSERT_EQ(nlohmann::json::parse(page.substr(start, page.find('<', start) - start))["model"]["name"],
+              clean);
     const bool formula = trim(clean).starts_with('=') || trim(clean).starts_with('@');
     ASSERT_THAT(parse_csv("a," + reports::csv_cell(text) + "\n"),
                 ElementsAre(Words{"a", (formula ? "'" : "") + clean}));
@@ -181,6 +208,8 @@ TEST_F(Report, GivesNoAdviceThatTheTimesDoNotSupport) {
   results.front().identity = results.back().identity = "same";
   screen(book_, workload_at("4x4"), results);
   hold_final(book_, workload_at("4x4"), {results.front()});
+  offer(book_, workload_at("4x4"),
+        {{"f", "plain", 4, ",TILE=1,TILE=2,TILE=4,SPLIT=1,SPLIT=2,"}, {"twin", "plain", 1, ","}});
   EXPECT_THAT(print("--markdown"), Not(HasSubstr("\n- ")));
 }
 
@@ -198,9 +227,11 @@ TEST_F(Report, MarksStaleProvisionalAndImportedWinners) {
 TEST_F(Report, TakesTheNewestResultWhateverOrderAMergeLeftThemIn) {
   Measurement newer = timed("f", "A=2", 20);
   Measurement older = failed("f", "A=2", Status::crash, "");
+  newer.checks = Checks::screening;
   newer.created = 2'000'000;
   older.created = 1'000'000;
   screen(book_, workload_at("4x4"), {timed("f", "A=1", 10), newer, older});
+  offer(book_, workload_at("4x4"), {{"f", "plain", 2, ",A=1,A=2,"}});
   EXPECT_THAT(print("--markdown"), AllOf(HasSubstr("`A=2` (at best 100% slower)"), Not(HasSubstr("crash"))));
 }
 
@@ -219,7 +250,8 @@ TEST(Failures, ShareACauseWhenOnlyNumbersDifferAndEachCauseKeepsAMessage) {
     group.shapes[0].results.push_back({.status = Status::wrong, .message = message});
   }
   const reports::Failures failures = reports::sort_failures(group, 70);
-  EXPECT_THAT(failures.causes, ElementsAre("c[#, #] is #, not #", "k.cu: error: mma16"));
+  EXPECT_THAT(failures.causes, ElementsAre(testing::FieldsAre("c[1, 20] is -1.5e-03, not 2", true),
+                                           testing::FieldsAre("k.cu: error: mma16", false)));
   EXPECT_THAT(failures.messages, ElementsAre(StartsWith("c[1, 20]"), StartsWith("note: 1")));
   EXPECT_EQ(failures.entries.at(&group.shapes[0].results[1]).message, -1);
 }

@@ -123,23 +123,24 @@ FUSED = [
 
 
 def layers_in(module):
-    """The (N, K) of each matrix below a module, with those that read the same input fused."""
+    """How often each (N, K) occurs below a module. Matrices of one input are fused, and experts count once."""
     kind = type(module).__name__
     if UNLISTED.search(kind):
-        return set()
-    found, fused = set(), Counter()
+        return Counter()
+    found, fused = Counter(), Counter()
     for name, child in module.named_children():
         group = next((i for i, names in enumerate(FUSED) if name in names), None)
         if group is not None:
             fused[group, child.in_features] += child.out_features
         elif name != "shared_expert_gate":  # it has one output
-            found |= layers_in(child)
+            found += layers_in(child)
     for name, weight in module.named_parameters(recurse=False):
         if weight.dim() > 1 and not name.endswith("bias"):
             n, k = weight.shape[-2:]
             transposed = kind in ("Conv1D", "GptOssExperts", "Llama4TextExperts")
-            found.add((k, n) if transposed else (n // getattr(module, "n_groups", 1), k))
-    return found | {(n, k) for (_, k), n in fused.items()}
+            groups = getattr(module, "n_groups", 1)
+            found[(k, n) if transposed else (n // groups, k)] += groups
+    return found + Counter((n, k) for (_, k), n in fused.items())
 
 
 def config_class(model_type):
@@ -153,7 +154,7 @@ def built(config):
     names = [stem + "Model", stem.removesuffix("Text") + "ThinkerTextModel"]
     with torch.device("meta"):
         model = next(getattr(module, name) for name in names if hasattr(module, name))(config)
-    return layers_in(model) | {(config.vocab_size, model.get_input_embeddings().embedding_dim)}
+    return layers_in(model) + Counter([(config.vocab_size, model.get_input_embeddings().embedding_dim)])
 
 
 def read(keys):
@@ -169,7 +170,20 @@ def difference(label, keys, expected):
     got = read(keys)
     if isinstance(got, str):
         return [f"{label}: {got}"]
-    return [f"{label}: extra {sorted(got - expected)}, missing {sorted(expected - got)}"] * (got != expected)
+    sizes = set(expected)
+    return [f"{label}: extra {sorted(got - sizes)}, missing {sorted(sizes - got)}"] * (got != sizes)
+
+
+def miscount(label, keys, expected):
+    Path("config.json").write_text(json.dumps(keys))
+    ran = subprocess.run(
+        [sys.argv[1], "shapes", "config.json", "--layers"], capture_output=True, text=True, check=False
+    )
+    got = Counter()
+    for line in ran.stdout.splitlines()[1:]:
+        count, n, k = map(int, line.split()[:3])
+        got[n, k] += count
+    return [f"{label}: {ran.stderr}too many {got - expected}, too few {expected - got}"] * (got != expected)
 
 
 def base_of(model_type):
@@ -190,9 +204,10 @@ def check_type(model_type):
         config = loaded(base | change)
         expected = built(config)
         faults += difference(f"{model_type} with {change}", base | change, expected)
-        faults += difference(
-            f"{model_type} with {change}, as saved", json.loads(config.to_json_string()), expected
-        )
+        saved = json.loads(config.to_json_string())
+        faults += difference(f"{model_type} with {change}, as saved", saved, expected)
+        faults += miscount(f"{model_type} with {change}", base | change, expected)
+        faults += miscount(f"{model_type} with {change}, as saved", saved, expected)
 
     # A config that lacks a key, or has a head_dim that its type may ignore, is read rightly or refused.
     edits = {f"without {key}": {k: v for k, v in base.items() if k != key} for key in base if key in SIZES}

@@ -1,4 +1,4 @@
-// Times and ratios in words, as findings and tables give them.
+// Times, ratios and counts in words.
 #pragma once
 
 #include <cstdint>

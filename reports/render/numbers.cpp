@@ -1,4 +1,4 @@
-#include "reports/analysis/numbers.hpp"
+#include "reports/render/numbers.hpp"
 
 #include <fmt/core.h>
 
