@@ -80,14 +80,20 @@ std::optional<double> ModelStep::time_us(WinnerTable::Peer peer) const {
   return sum;
 }
 
-const ModelStep::Line* ModelStep::most_to_gain() const {
+ModelStep::Gain ModelStep::most_to_gain() const {
   const bool has_floors = time_us(&WinnerTable::Line::floor).has_value();
   const auto gain = [&](const Line& line) {
     return line.time_us(&WinnerTable::Line::winner).value_or(0) -
            (has_floors ? line.time_us(&WinnerTable::Line::floor).value_or(0) : 0);
   };
   const auto most = std::ranges::max_element(lines, {}, gain);
-  return most != lines.end() && gain(*most) > 0 ? &*most : nullptr;
+  if (most == lines.end() || gain(*most) <= 0) return {};
+  return {&*most, gain(*most), gain(*most) / time_us(&WinnerTable::Line::winner).value_or(1), has_floors};
+}
+
+bool ModelStep::has_stale_times() const {
+  return std::ranges::any_of(
+      lines, [](const Line& line) { return line.times != nullptr && line.times->winner->stale; });
 }
 
 int count_layers(const Model& model, const Group& group) {

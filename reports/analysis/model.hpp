@@ -58,9 +58,16 @@ struct ModelStep {
   /// Over the tuned layers; nothing unless each of them has that result.
   std::optional<double> time_us(WinnerTable::Peer peer) const;
 
-  /// The line that spends most time above its floor, or most time at all unless every one has a floor. Null
-  /// if none spends any.
-  const Line* most_to_gain() const;
+  /// The line that spends most time above its floor, or most time at all unless every one has a floor.
+  struct Gain {
+    const Line* line = nullptr;  // null if none spends any
+    double time_us = 0;
+    double share = 0;  // of the tuned layers' time
+    bool is_above_floor = false;
+  };
+  Gain most_to_gain() const;
+
+  bool has_stale_times() const;
 };
 
 /// How many of the model's layers the group has a shape for. Only a product of M x K and N x K can have any.

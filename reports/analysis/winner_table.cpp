@@ -33,6 +33,12 @@ bool is_in(const WinnerTable& winner_table, const Group& group, const Result& re
          (winner_table.layout.empty() || group.family(result).layout == winner_table.layout);
 }
 
+// A shipped list holds only the best few, so it cannot say how any other variant fares.
+bool is_swept(const Group& group, const ShapeResults& shape, const WinnerTable::Line& line) {
+  return line.winner != nullptr && !line.winner->stale && line.winner->time.median > 0 &&
+         !group.is_shipped(shape);
+}
+
 void find_single(const Group& group, WinnerTable& winner_table) {
   struct Record {
     int shapes = 0;
@@ -41,7 +47,7 @@ void find_single(const Group& group, WinnerTable& winner_table) {
   std::vector<Record> records(group.variants.size());
   for (std::size_t i = 0; i < winner_table.lines.size(); ++i) {
     const WinnerTable::Line& line = winner_table.lines[i];
-    if (line.winner == nullptr || line.winner->stale || line.winner->time.median <= 0) continue;
+    if (!is_swept(group, group.shapes[i], line)) continue;
     for (const Result& result : group.shapes[i].results) {
       Record& record = records[result.variant];
       if (!is_in(winner_table, group, result) || !group.competes(result) || result.time.median <= 0) continue;
@@ -56,7 +62,7 @@ void find_single(const Group& group, WinnerTable& winner_table) {
     const std::vector<Result>& results = group.shapes[i].results;
     const auto found = std::ranges::find(results, *winner_table.single, &Result::variant);
     WinnerTable::Line& line = winner_table.lines[i];
-    if (found != results.end() && group.competes(*found) && line.winner != nullptr && !line.winner->stale)
+    if (found != results.end() && group.competes(*found) && is_swept(group, group.shapes[i], line))
       line.single = &*found;
   }
 }

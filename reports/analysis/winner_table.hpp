@@ -24,7 +24,8 @@ struct WinnerTable {
   std::vector<Line> lines;  // one for each of the group's shapes
 
   /// What one would ship untuned: of the variants timed on most shapes, that with the least geometric mean
-  /// relative to the winners. None unless some variant was timed on two shapes. Stale times take no part.
+  /// relative to the winners. None unless some variant was timed on two shapes. Stale times and shipped lists
+  /// take no part.
   std::optional<int> single;
 
   /// A peer's time over the winner's: the geometric mean, and the number of shapes that have both.

@@ -171,7 +171,8 @@ std::string model_notes(const Model& model) {
   std::string notes =
       "The times add up each tuned layer's own, so they leave out attention, norms and the gaps between "
       "launches. "
-      "A size that is not tuned takes the time of the next that is, if that is less than twice as large.";
+      "A size that is not tuned takes the time of the next that is, if that is less than twice as large. A "
+      "floor only bounds the gain, and may be far out of reach at large sizes.";
   if (model.experts > 0) {
     notes += fmt::format(
         " Each token goes to {} of {} experts; they are taken to share the tokens evenly, and to run one at "
@@ -183,15 +184,14 @@ std::string model_notes(const Model& model) {
 }
 
 Text word_advice(const ModelStep& step) {
-  const ModelStep::Line* line = step.most_to_gain();
-  if (line == nullptr) return {};
-  const bool has_floors = step.time_us(&WinnerTable::Line::floor).has_value();
-  const double gain = line->time_us(&WinnerTable::Line::winner).value_or(0) -
-                      (has_floors ? line->time_us(&WinnerTable::Line::floor).value_or(0) : 0);
-  return {"Tuning would repay most in ", line->layer->name,
-          fmt::format(", which takes {} µs{}. That is {:.0f}% of the tuned layers' time.", format_time(gain),
-                      has_floors ? " more than its floor" : "",
-                      100 * gain / step.time_us(&WinnerTable::Line::winner).value_or(gain))};
+  const ModelStep::Gain gain = step.most_to_gain();
+  if (gain.line == nullptr) return {};
+  return {step.has_stale_times() ? "By these times, of which some are stale, tuning would repay most in "
+                                 : "Tuning would repay most in ",
+          gain.line->layer->name,
+          fmt::format(", which takes {} µs{}. That is {:.0f}% of the tuned layers' time.",
+                      format_time(gain.time_us), gain.is_above_floor ? " more than its floor" : "",
+                      100 * gain.share)};
 }
 
 }  // namespace tilebook::reports

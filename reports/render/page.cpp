@@ -119,7 +119,7 @@ Json step_of(const ModelStep& step) {
     return Json{{"name", line.layer->name}, {"n", line.layer->n},
                 {"k", line.layer->k},       {"calls", line.calls},
                 {"tokens", line.tokens},    {"shape", line.shape},
-                {"times", times(line)},     {"most", &line == step.most_to_gain()}};
+                {"times", times(line)},     {"most", &line == step.most_to_gain().line}};
   });
   return json;
 }

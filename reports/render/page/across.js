@@ -79,7 +79,7 @@ function acrossView(address, group) {
 function sizeScale({ dimName, sizeOf }, results, width) {
   const sizes = [...new Set(results.map(sizeOf))].sort((a, b) => a - b);
   const scale = logScale(dimName, sizes, width);
-  const gap = (scale.domain[1] / scale.domain[0]) ** (40 / width);
+  const gap = (scale.domain[1] / scale.domain[0]) ** (48 / width);
   const ticks = sizes.reduce(
     (kept, size) => (kept.length && size < kept.at(-1) * gap ? kept : [...kept, size]),
     [],
@@ -127,15 +127,19 @@ function spreadLabels(labels, { domain }, pixels) {
 function timesSection(view, lines) {
   const HEIGHT = 380;
   const curves = [
-    { peer: "baseline", dashes: "6 4" },
-    { peer: "floor", dashes: "1 4" },
-    { peer: "winner", dashes: null },
+    { peer: "baseline", dashes: "6 4", symbol: "╌╌" },
+    { peer: "floor", dashes: "1 4", symbol: "···" },
+    { peer: "winner", dashes: null, symbol: "──" },
   ]
     .map((curve) => ({
       ...curve,
       results: lines.map((line) => line[curve.peer]).filter((result) => result?.time > 0),
     }))
     .filter(({ results }) => results.length);
+  const keyOf = (peer, results) =>
+    peer === "winner"
+      ? "winner, numbered as below"
+      : `${peer}: ${[...new Set(results.map(({ family }) => family.name))].join(", ")}`;
   const all = curves.flatMap(({ results }) => results);
   const options = (width) => {
     const y = logScale(
@@ -187,18 +191,17 @@ function timesSection(view, lines) {
       HEIGHT,
       options,
     ),
-    note("A winner's dot has its colour and number in the table below."),
-    peersNote(lines.map(({ baseline, floor }) => ({ baseline, floor }))),
+    HAS_CHARTS &&
+      legend(
+        [...curves]
+          .reverse()
+          .map(({ peer, symbol, results }) => ["var(--text)", keyOf(peer, results), symbol]),
+      ),
   );
 }
 
+/** Nothing, unless some winner has a time at a size that another won. */
 function crossoverSection(view, winners) {
-  if (winners.length < 2)
-    return section(
-      "crossovers",
-      "Crossovers",
-      note(`To see them, sweep shapes that differ only in ${view.dimName}.`),
-    );
   const winnerOn = new Map(winners.map((winner) => [winner.shape, winner]));
   const results = winners.flatMap((winner) => {
     const timed = winner.shape.results.filter(
@@ -210,12 +213,7 @@ function crossoverSection(view, winners) {
       own.includes(winner) ? winner : fastest(own),
     );
   });
-  if (results.length === winners.length)
-    return section(
-      "crossovers",
-      "Crossovers",
-      note("No winner has a time from today's source at a size that another won."),
-    );
+  if (results.length === winners.length) return null;
   const gap = (result) => result.time / winnerOn.get(result.shape).time;
   const colour = (result) => seriesColour(view.numberOf(result));
   const options = (width) => ({

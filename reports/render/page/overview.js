@@ -98,7 +98,7 @@ function overviewTiles(group, winnerTable) {
     "div.tiles",
     null,
     meanTile("baseline", formatTimes, "speed-up over the baseline", "no baseline was timed"),
-    meanTile("single", formatTimes, "over the best single variant", "needs a variant timed on two shapes"),
+    meanTile("single", formatTimes, "over the best single variant", "needs a variant swept on two shapes"),
     meanTile("floor", formatShare, "of the floor's speed", "no floor was timed"),
     extentTile(group.shapes),
   );
@@ -114,9 +114,14 @@ function extentTile(shapes) {
     stale > 0 && `${formatCount(stale)} stale`,
   ];
   const label = Number.isNaN(offered)
-    ? "measured, of an unknown number"
+    ? "of an unknown number measured"
     : `of ${countOf(offered, "variant")} measured`;
-  return tile("results", formatCount(measured), label, details.filter(Boolean).join(", "));
+  return tile(
+    "results",
+    formatCount(measured),
+    stale > 0 ? `${label} since the last edit` : label,
+    details.filter(Boolean).join(", "),
+  );
 }
 
 function winnerColumns(group, lines) {
