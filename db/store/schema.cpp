@@ -80,6 +80,11 @@ CREATE TABLE layouts (
   traits TEXT NOT NULL,
   PRIMARY KEY (op, device, layout, traits, definition)
 ) WITHOUT ROWID;
+CREATE TABLE spaces (
+  key_id INTEGER NOT NULL REFERENCES keys, family TEXT NOT NULL, layout TEXT NOT NULL,
+  variants INTEGER NOT NULL, settings TEXT NOT NULL, folders TEXT NOT NULL, updated INTEGER NOT NULL,
+  PRIMARY KEY (key_id, updated, family)
+) WITHOUT ROWID;
 )sql";
 
 void create_tables(sql::Database& book) {
