@@ -25,6 +25,54 @@ TB_FN TileIndex banded_order(u32 tile, u32 tiles_m, u32 tiles_n) {
   return {m, n};
 }
 
+// Some of one tile's steps along K.
+struct TileSteps {
+  u32 tile, first, end;
+};
+
+// Stream-K. Workers take the first tiles whole and in turn. The steps of the last `streamed` tiles are dealt
+// out evenly, in runs, to the first `sharers` workers, each of which must get at least one.
+//
+// A worker goes through its run from the last tile to the first. So the one part of a tile that it does not
+// finish comes first, and the parts that it needs are those of lower workers, which wait for nobody before
+// they hand them over. Blocks start in the order of their numbers, so they need not all be resident.
+class StreamedOrder {
+ public:
+  TB_FN StreamedOrder(u32 worker, u32 workers, u32 tiles, u32 steps, u32 streamed, u32 sharers)
+      : workers_(workers),
+        steps_(steps),
+        whole_(tiles - streamed),
+        total_(streamed * steps),
+        sharers_(sharers),
+        tile_(worker),
+        start_(start_of(worker)),
+        end_(start_of(worker + 1)) {}
+
+  // False once the worker has no more.
+  TB_FN bool next(TileSteps& out) {
+    if (tile_ < whole_) {
+      out = {tile_, 0, steps_};
+      tile_ += workers_;
+      return true;
+    }
+    if (end_ == start_) return false;
+    const u32 index = (end_ - 1) / steps_;
+    const u32 first = larger(start_, index * steps_);
+    out = {whole_ + index, first - index * steps_, end_ - index * steps_};
+    end_ = first;
+    return true;
+  }
+
+  // Whether steps of this streamed tile come before the worker's run.
+  TB_FN bool starts_inside(u32 worker, u32 tile) const { return start_of(worker) > (tile - whole_) * steps_; }
+
+ private:
+  TB_FN u32 start_of(u32 worker) const { return total_ * smaller(worker, sharers_) / sharers_; }
+
+  u32 workers_, steps_, whole_, total_, sharers_;
+  u32 tile_, start_, end_;
+};
+
 // AMD's chips deal workgroups to their eight XCDs in turn. Each XCD gets a run of tiles of weights, for all
 // tokens, so no two L2 caches fetch the same weights.
 TB_FN TileIndex xcd_order(u32 tile, u32 tiles_m, u32 tiles_n) {

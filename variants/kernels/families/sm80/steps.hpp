@@ -1,4 +1,4 @@
-// The small kernels before and after those of the stream and wgmma families. The op's problem.hpp gives
+// The small kernels before and after those of the stream, wgmma and stream_k families. The op's problem.hpp gives
 // `Problem`, the parameters TB_OPERANDS, and TB_PROBLEM, which makes the one from the others.
 #pragma once
 
@@ -8,10 +8,8 @@
 
 // Converts all the activations once. A block takes 256 chunks for each of its kTurns.
 template <int kTurns>
-__global__ __launch_bounds__(256) void convert_activations(TB_OPERANDS, tilebook::u16* converted) {
+TB_FN void convert_share(const Problem& problem, tilebook::u16* converted) {
   using namespace tilebook;
-  cuda::let_next_step_start();
-  const Problem problem = TB_PROBLEM;
   const i64 first = i64{blockIdx.x} * kTurns * 256 + threadIdx.x;
   const i64 count = i64{problem.m} * problem.k / 8;
   typename Problem::Activations::Chunk chunks[kTurns] = {};
@@ -26,6 +24,12 @@ __global__ __launch_bounds__(256) void convert_activations(TB_OPERANDS, tilebook
     if (first + 256 * turn < count)
       reinterpret_cast<uint4*>(converted)[first + 256 * turn] = cuda::to_chunk(pairs[turn]);
   }
+}
+
+template <int kTurns>
+__global__ __launch_bounds__(256) void convert_activations(TB_OPERANDS, tilebook::u16* converted) {
+  tilebook::cuda::let_next_step_start();
+  convert_share<kTurns>(TB_PROBLEM, converted);
 }
 
 // Adds the parts of a split K. A thread takes one token and one pair of weight rows.

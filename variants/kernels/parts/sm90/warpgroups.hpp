@@ -115,10 +115,11 @@ TB_FN void reduce_teams(u32 warp, int lane, T (&sums)[Plan::kTileM / 2], const F
     ptx::bar_sync(1, 32 * Plan::kMathWarps);
   }
   TB_UNROLL
-  for (int owner = 0; owner < kTiles / kShare; ++owner) {
+  for (int owner = 0; owner < ceil_div(kTiles, kShare); ++owner) {
     if (owner != team) continue;
+    const int count = smaller(kShare, kTiles - owner * kShare);
     TB_UNROLL
-    for (int i = owner * kShare; i < (owner + 1) * kShare; ++i) {
+    for (int i = owner * kShare; i < owner * kShare + count; ++i) {
       TB_UNROLL
       for (int other = 1; other < Plan::kTeams; ++other) {
         const Part part = *place((owner + other) % Plan::kTeams, i);
@@ -126,7 +127,7 @@ TB_FN void reduce_teams(u32 warp, int lane, T (&sums)[Plan::kTileM / 2], const F
         for (int j = 0; j < 4; ++j) sums[4 * i + j] += part.values[j];
       }
     }
-    finish(owner * kShare, sums + 4 * owner * kShare, kShare);
+    finish(owner * kShare, sums + 4 * owner * kShare, count);
   }
 }
 

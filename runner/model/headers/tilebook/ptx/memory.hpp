@@ -17,6 +17,9 @@ TB_ENGINE void cp_async_16(u32 target, const void* source, u32 bytes);
 TB_ENGINE void cp_async_commit();
 TB_ENGINE void cp_async_wait_group(int pending);
 
+TB_FN void st_release(u32* flag, u32 value) { atomicExch(flag, value); }
+TB_FN u32 ld_acquire(u32* flag) { return atomicAdd(flag, 0); }
+
 template <int PENDING>
 TB_FN void cp_async_wait() {
   cp_async_wait_group(PENDING);

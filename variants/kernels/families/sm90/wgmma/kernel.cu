@@ -16,7 +16,7 @@
 #include <problem.hpp>
 
 #include "../../../parts/sm80/sums.hpp"
-#include "../../../parts/sm90/warpgroups.hpp"
+#include "../../../parts/sm90/main_loop.hpp"
 #include "../../../parts/tile_order.hpp"
 #include "../../sm80/steps.hpp"
 
@@ -40,7 +40,6 @@ using Sums = TileSums<Config, GATHERERS>;
 static_assert(Plan::kStageBytes == STAGE_BYTES && Sums::kSharedBytes == INBOX_BYTES,
               "family.toml sizes the shared memory");
 static_assert(MULTICAST == 1 || SPLIT_K == 1, "a cluster either shares its tokens or splits K");
-static_assert(GROUP == 1 || GROUP == 2, "a larger group would overwrite operands that are in flight");
 
 // A block's tiles, and its steps along K.
 struct Schedule {
@@ -49,71 +48,26 @@ struct Schedule {
   u32 row_tiles;
   u32 token_tiles;
   int first_step;
-  int last_step;
+  int end_step;
 
   TB_FN explicit Schedule(const Problem& problem)
       : row_tiles(ceil_div<u32>(problem.pairs(), TILE_N / 2 * MULTICAST) * MULTICAST),
         token_tiles(ceil_div<u32>(problem.m, TILE_M)) {
     const u32 steps = ceil_div<u32>(problem.k, TILE_K);
     first_step = steps * (blockIdx.x % SPLIT_K) / SPLIT_K;
-    last_step = steps * (blockIdx.x % SPLIT_K + 1) / SPLIT_K;
+    end_step = steps * (blockIdx.x % SPLIT_K + 1) / SPLIT_K;
   }
 
-  // Calls visit(first slab, first token).
   template <class Visit>
   TB_FN void for_each_tile(const Visit& visit) const {
     u32 tile = blockIdx.x / SPLIT_K;
     do {
       const TileIndex at = banded_order<kBand, MULTICAST>(tile, token_tiles, row_tiles);
-      visit(static_cast<int>(at.n) * (TILE_N / 16), static_cast<int>(at.m) * TILE_M);
+      visit(Piece{static_cast<int>(at.n) * (TILE_N / 16), static_cast<int>(at.m) * TILE_M, first_step, end_step});
       tile += gridDim.x;
     } while (SPLIT_K == 1 && TEAMS == 1 && tile < row_tiles * token_tiles);
   }
 };
-
-// The tensor maps fill what lies past the matrices with zeros.
-TB_FN void load_weights(const Schedule& schedule, Ring<Plan> ring, const TensorMap* map, u64 policy) {
-  schedule.for_each_tile([&](int first_slab, int /*first_token*/) {
-    for (int step = schedule.first_step; step < schedule.last_step; ++step, ring.advance()) {
-      ring.wait_until_empty();
-      ptx::mbarrier_arrive_expect_tx(ring.full(), Plan::kWeightBytes);
-      ptx::tensor_load_3d(shared_address(ring.weights()), map, 0, step * Plan::kUnits, first_slab,
-                          ring.full(), policy);
-    }
-  });
-}
-
-// TMA is several times slower at filling rows with zeros than at loading them. So a last tile with too few
-// tokens comes through `tail_map`, whose box is just those rows of one unit. The other rows keep what they
-// held: their sums are never stored.
-TB_FN void load_tokens(const Schedule& schedule, Ring<Plan> ring, int tokens, const TensorMap* map,
-                       const TensorMap* tail_map) {
-  if constexpr (QUANTIZERS == 0) wait_for_step_before();
-  schedule.for_each_tile([&](int /*first_slab*/, int first_token) {
-    const int rows = smaller(tokens - first_token, TILE_M);
-    for (int step = schedule.first_step; step < schedule.last_step; ++step, ring.advance()) {
-      const u32 barrier = QUANTIZERS > 0 ? ring.landed() : ring.full();
-      const auto load = [&](const TensorMap* from, int unit) {
-        const u32 target = shared_address(ring.tokens()) + unit * TILE_M * 128;
-        if constexpr (MULTICAST == 1) {
-          ptx::tensor_load_3d(target, from, 0, first_token, step * Plan::kUnits + unit, barrier,
-                              ptx::kEvictNormal);
-        } else if (step % MULTICAST == static_cast<int>(blockIdx.x % MULTICAST)) {
-          ptx::tensor_load_3d_multicast(target, from, 0, first_token, step * Plan::kUnits + unit, barrier,
-                                        (1 << MULTICAST) - 1, ptx::kEvictNormal);
-        }
-      };
-      ring.wait_until_empty();
-      ptx::mbarrier_arrive_expect_tx(barrier, rows * (Plan::kTokenBytes / TILE_M));
-      if (rows == TILE_M) {
-        load(map, 0);
-        continue;
-      }
-      TB_UNROLL
-      for (int unit = 0; unit < Plan::kUnits; ++unit) load(tail_map, unit);
-    }
-  });
-}
 
 // The swizzle keeps each block of 32 in four neighbouring chunks, so threads take the chunks as they lie: as
 // much of a block as they can, in an order that avoids bank conflicts.
@@ -122,8 +76,8 @@ TB_FN void quantize_tokens(const Schedule& schedule, Ring<Plan> ring, u32 thread
   constexpr int kChunks = QUANTIZERS > 0 ? Plan::kTokenBytes / 16 / kThreads : 1;
   constexpr int kRun = smaller(kChunks, 4);
   const u32 first = thread * kRun + thread * kRun / 8 % kRun;
-  schedule.for_each_tile([&](int /*first_slab*/, int /*first_token*/) {
-    for (int step = schedule.first_step; step < schedule.last_step; ++step, ring.advance()) {
+  schedule.for_each_tile([&](const Piece& piece) {
+    for (int step = piece.first_step; step < piece.end_step; ++step, ring.advance()) {
       const auto place = [&](int i) {
         return reinterpret_cast<uint4*>(ring.tokens()) + (first ^ i % kRun) + i / kRun * kRun * kThreads;
       };
@@ -140,59 +94,6 @@ TB_FN void quantize_tokens(const Schedule& schedule, Ring<Plan> ring, u32 thread
       if (thread % 32 == 0) ptx::mbarrier_arrive(ring.full());
     }
   });
-}
-
-// The next group is unpacked while those before it are in flight. A warp waits at each instruction until the
-// one before has started, so it overlaps more with small groups; large ones cost fewer instructions.
-TB_FN void multiply_tile(const Schedule& schedule, Ring<Plan>& ring, u32 warp, int lane,
-                         float (&sums)[kSlabs][TILE_M / 2]) {
-  constexpr int kInFlight = GROUP == 1 ? 2 : 1;
-  Operands operands[kSlabs];
-  u32 in_use = 0;  // the barrier of the stage that the instructions in flight read
-  pin_all(sums);
-  for (int step = schedule.first_step; step < schedule.last_step; ++step, ring.advance()) {
-    ring.wait_until(ring.full());
-    const u64 tokens = swizzled_rows(ring.tokens() + first_unit_of<Plan>(warp) * TILE_M * 128);
-    Unit<Plan> units[2];
-    units[0].read(ring, warp, lane, first_unit_of<Plan>(warp));
-    TB_UNROLL
-    for (int index = 0; index < Plan::kTeamUnits; ++index) {
-      const Unit<Plan>& unit = units[index % 2];
-      if (index + 1 < Plan::kTeamUnits)
-        units[1 - index % 2].read(ring, warp, lane, first_unit_of<Plan>(warp) + index + 1);
-      TB_UNROLL
-      for (int first = 0; first < 4; first += GROUP) {
-        TB_UNROLL
-        for (int i = first * kSlabs; i < (first + GROUP) * kSlabs; ++i) {
-          Weights::unpack_step(unit.codes[i % kSlabs], unit.scales[i % kSlabs], i / kSlabs,
-                               operands[i % kSlabs][i / kSlabs]);
-        }
-        issue(operands, first, GROUP, tokens + index * TILE_M * 8, sums);
-        ptx::wgmma_wait<kInFlight>();
-        if (index == 0 && first == (kInFlight - 1) * GROUP && in_use != 0) release<Plan>(in_use, lane);
-      }
-    }
-    in_use = ring.empty();
-  }
-  ptx::wgmma_wait<0>();
-  pin_all(sums);
-  if (in_use != 0) release<Plan>(in_use, lane);
-  TB_UNROLL
-  for (int i = 0; i < kSlabs * TILE_M / 2; ++i)
-    sums[i / (TILE_M / 2)][i % (TILE_M / 2)] *= Weights::kStepUndo;
-}
-
-// For any scales.
-TB_FN void multiply_wide_tile(const Schedule& schedule, Ring<Plan>& ring, u32 warp, int lane,
-                              float (&sums)[kSlabs][TILE_M / 2]) {
-  TB_NO_UNROLL
-  for (int step = schedule.first_step; step < schedule.last_step; ++step, ring.advance()) {
-    ring.wait_until(ring.full());
-    TB_NO_UNROLL
-    for (int index = 0; index < Plan::kTeamUnits; ++index)
-      multiply_wide_unit(ring, warp, lane, first_unit_of<Plan>(warp) + index, sums);
-    release<Plan>(ring.empty(), lane);
-  }
 }
 
 }  // namespace
@@ -222,12 +123,15 @@ extern "C" __global__ __launch_bounds__(THREADS, 1) void pipeline(
 
   // Loading and quantizing warps: fill the ring.
   if (warp >= kMathWarps) {
-    if constexpr (MORE_REGISTERS != 0) ptx::setmaxnreg_dec<40>();
+    if constexpr (MORE_REGISTERS != 0) ptx::setmaxnreg_dec<LOADER_REGISTERS>();
     if (warp == kWeightWarp) {
-      if (ptx::elect_one()) load_weights(schedule, ring, &weight_map, policy);
+      if (!ptx::elect_one()) return;
+      schedule.for_each_tile([&](const Piece& piece) { load_weights(piece, ring, &weight_map, policy); });
     } else if (warp == kWeightWarp + 1) {
       if constexpr (MULTICAST > 1) ptx::cluster_wait();
-      if (ptx::elect_one()) load_tokens(schedule, ring, problem.m, &token_map, &tail_map);
+      if (!ptx::elect_one()) return;
+      if constexpr (CONVERTS != 0) wait_for_step_before();
+      schedule.for_each_tile([&](const Piece& piece) { load_tokens(piece, ring, problem.m, &token_map, &tail_map); });
     } else if constexpr (QUANTIZERS > 0) {
       quantize_tokens(schedule, ring, threadIdx.x - 32 * kMathWarps);
     }
@@ -235,15 +139,15 @@ extern "C" __global__ __launch_bounds__(THREADS, 1) void pipeline(
   }
 
   // Maths warps: the main loop over K for each tile.
-  if constexpr (MORE_REGISTERS != 0) ptx::setmaxnreg_inc<232>();
+  if constexpr (MORE_REGISTERS != 0) ptx::setmaxnreg_inc<MORE_REGISTERS>();
   const bool wide =
       Weights::is_wide(units + i64{problem.pairs() / 8} * (problem.k / 64) * Weights::kUnitBytes);
   if constexpr (MULTICAST > 1 || Sums::kPushes) ptx::cluster_wait();
-  schedule.for_each_tile([&](int first_slab, int first_token) {
+  schedule.for_each_tile([&](const Piece& piece) {
     float sums[kSlabs][TILE_M / 2] = {};
-    tile.start(first_slab, first_token);
-    wide ? multiply_wide_tile(schedule, ring, warp, lane, sums)
-         : multiply_tile(schedule, ring, warp, lane, sums);
+    tile.start(piece.first_slab, piece.first_token);
+    wide ? multiply_wide_piece(piece, ring, warp, lane, sums)
+         : multiply_piece<GROUP>(piece, ring, warp, lane, sums);
 
     // Epilogue: add the sums of the teams and of the cluster, and store them.
     if constexpr (TEAMS > 1) {

@@ -45,6 +45,17 @@ TB_FN uint4 ld_cg_v4(const void* source) {
   return v;
 }
 
+// A flag between blocks. What a thread wrote before it stored the flag is seen by one that has loaded it.
+TB_FN void st_release(u32* flag, u32 value) {
+  asm volatile("st.release.gpu.global.u32 [%0], %1;" ::"l"(flag), "r"(value) : "memory");
+}
+
+TB_FN u32 ld_acquire(u32* flag) {
+  u32 value;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(flag) : "memory");
+  return value;
+}
+
 TB_FN void prefetch_l2(const void* source) { asm volatile("prefetch.global.L2 [%0];" ::"l"(source)); }
 
 // Copies `bytes` (0 or 16) and fills the rest of 16 with zeros.
