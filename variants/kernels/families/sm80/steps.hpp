@@ -1,5 +1,5 @@
-// The small kernels before and after those of the stream, wgmma and stream_k families. The op's problem.hpp gives
-// `Problem`, the parameters TB_OPERANDS, and TB_PROBLEM, which makes the one from the others.
+// The small kernels before and after a GEMM. The op's problem.hpp gives `OpProblem`, the parameters
+// TB_OPERANDS, and TB_PROBLEM, which makes the one from the others.
 #pragma once
 
 #include <problem.hpp>
@@ -8,17 +8,17 @@
 
 // Converts all the activations once. A block takes 256 chunks for each of its kTurns.
 template <int kTurns>
-TB_FN void convert_share(const Problem& problem, tilebook::u16* converted) {
+TB_FN void convert_share(const OpProblem& problem, tilebook::u16* converted) {
   using namespace tilebook;
   const i64 first = i64{blockIdx.x} * kTurns * 256 + threadIdx.x;
   const i64 count = i64{problem.m} * problem.k / 8;
-  typename Problem::Activations::Chunk chunks[kTurns] = {};
+  typename OpProblem::Activations::Chunk chunks[kTurns] = {};
   TB_UNROLL
   for (int turn = 0; turn < kTurns; ++turn) {
     if (first + 256 * turn < count) chunks[turn] = problem.activations.load(first + 256 * turn);
   }
   u32 pairs[kTurns][4];
-  Problem::Activations::convert(chunks, pairs);
+  OpProblem::Activations::convert(chunks, pairs);
   TB_UNROLL
   for (int turn = 0; turn < kTurns; ++turn) {
     if (first + 256 * turn < count)
@@ -36,7 +36,7 @@ __global__ __launch_bounds__(256) void convert_activations(TB_OPERANDS, tilebook
 template <int kSplit>
 __global__ __launch_bounds__(256) void add_parts(TB_OPERANDS, const float* parts) {
   using namespace tilebook;
-  const Problem problem = TB_PROBLEM;
+  const OpProblem problem = TB_PROBLEM;
   const int pair = static_cast<int>(blockIdx.y * 256 + threadIdx.x);
   cuda::wait_for_step_before();
   if (pair >= problem.pairs()) return;

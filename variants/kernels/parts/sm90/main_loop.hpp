@@ -1,4 +1,5 @@
-// The loop over K of the kernels on bf16 wgmma: the warps that fill the ring, and those that multiply from it.
+// The loop over K of the kernels on bf16 wgmma: the warps that fill the ring, and those that multiply from
+// it.
 #pragma once
 
 #include "warpgroups.hpp"
@@ -94,7 +95,8 @@ TB_FN void multiply_piece(const Piece& piece, Ring<Plan>& ring, u32 warp, int la
   pin_all(sums);
   if (in_use != 0) release<Plan>(in_use, lane);
   TB_UNROLL
-  for (int i = 0; i < kSlabs * kTileM / 2; ++i) sums[i / (kTileM / 2)][i % (kTileM / 2)] *= Weights::kStepUndo;
+  for (int i = 0; i < kSlabs * kTileM / 2; ++i)
+    sums[i / (kTileM / 2)][i % (kTileM / 2)] *= Weights::kStepUndo;
 }
 
 // For any scales.

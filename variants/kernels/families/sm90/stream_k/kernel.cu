@@ -17,7 +17,7 @@ using namespace tilebook::cuda;
 namespace {
 
 struct Config {
-  using Problem = ::Problem;
+  using Problem = OpProblem;
   static constexpr int kTileM = TILE_M, kTileN = TILE_N, kTileK = TILE_K, kOperandBytes = 2;
   static constexpr int kWarpgroups = WARPGROUPS, kTeams = 1, kQuantizers = 0, kThreads = THREADS;
   static constexpr int kMulticast = MULTICAST, kSplitK = 1;
@@ -36,7 +36,7 @@ struct Schedule {
   StreamedOrder order;
   TileSteps current;
 
-  TB_FN Schedule(const Problem& problem, u32 streamed, u32 sharers)
+  TB_FN Schedule(const OpProblem& problem, u32 streamed, u32 sharers)
       : row_tiles(ceil_div<u32>(problem.pairs(), TILE_N / 2 * MULTICAST)),
         token_tiles(ceil_div<u32>(problem.m, TILE_M)),
         steps(ceil_div<u32>(problem.k, TILE_K)),
@@ -55,7 +55,8 @@ struct Schedule {
 }  // namespace
 
 // Clears the flags, and converts the activations of an op that needs it.
-extern "C" __global__ __launch_bounds__(256) void prepare(TB_OPERANDS, u16* converted, u32* flags, int count) {
+extern "C" __global__ __launch_bounds__(256) void prepare(TB_OPERANDS, u16* converted, u32* flags,
+                                                          int count) {
   let_next_step_start();
   for (int i = blockIdx.x * 256 + threadIdx.x; i < count; i += gridDim.x * 256) flags[i] = 0;
   if constexpr (CONVERTS != 0) convert_share<2>(TB_PROBLEM, converted);
@@ -65,7 +66,7 @@ extern "C" __global__ __launch_bounds__(THREADS, 1) void pipeline(
     TB_OPERANDS, const __grid_constant__ TensorMap weight_map, const __grid_constant__ TensorMap token_map,
     const __grid_constant__ TensorMap tail_map, const u8* units, float* parts, u32* flags, int stages,
     int streamed, int sharers) {
-  const Problem problem = TB_PROBLEM;
+  const OpProblem problem = TB_PROBLEM;
   const int lane = threadIdx.x % 32;
   const u32 warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);  // the compiler then knows that it is uniform
 

@@ -26,7 +26,7 @@ using namespace tilebook::cuda;
 namespace {
 
 struct Config {
-  using Problem = ::Problem;
+  using Problem = OpProblem;
   static constexpr int kTileM = TILE_M, kTileN = TILE_N, kTileK = TILE_K, kOperandBytes = 2;
   static constexpr int kWarpgroups = WARPGROUPS, kTeams = TEAMS, kQuantizers = QUANTIZERS, kThreads = THREADS;
   static constexpr int kMulticast = MULTICAST, kSplitK = SPLIT_K;
@@ -50,7 +50,7 @@ struct Schedule {
   int first_step;
   int end_step;
 
-  TB_FN explicit Schedule(const Problem& problem)
+  TB_FN explicit Schedule(const OpProblem& problem)
       : row_tiles(ceil_div<u32>(problem.pairs(), TILE_N / 2 * MULTICAST) * MULTICAST),
         token_tiles(ceil_div<u32>(problem.m, TILE_M)) {
     const u32 steps = ceil_div<u32>(problem.k, TILE_K);
@@ -63,7 +63,8 @@ struct Schedule {
     u32 tile = blockIdx.x / SPLIT_K;
     do {
       const TileIndex at = banded_order<kBand, MULTICAST>(tile, token_tiles, row_tiles);
-      visit(Piece{static_cast<int>(at.n) * (TILE_N / 16), static_cast<int>(at.m) * TILE_M, first_step, end_step});
+      visit(Piece{static_cast<int>(at.n) * (TILE_N / 16), static_cast<int>(at.m) * TILE_M, first_step,
+                  end_step});
       tile += gridDim.x;
     } while (SPLIT_K == 1 && TEAMS == 1 && tile < row_tiles * token_tiles);
   }
@@ -101,7 +102,7 @@ TB_FN void quantize_tokens(const Schedule& schedule, Ring<Plan> ring, u32 thread
 extern "C" __global__ __launch_bounds__(THREADS, 1) void pipeline(
     TB_OPERANDS, const __grid_constant__ TensorMap weight_map, const __grid_constant__ TensorMap token_map,
     const __grid_constant__ TensorMap tail_map, const u8* units, float* parts, int stages, u64 policy) {
-  const Problem problem = TB_PROBLEM;
+  const OpProblem problem = TB_PROBLEM;
   const int lane = threadIdx.x % 32;
   const u32 warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);  // the compiler then knows that it is uniform
 
@@ -131,7 +132,8 @@ extern "C" __global__ __launch_bounds__(THREADS, 1) void pipeline(
       if constexpr (MULTICAST > 1) ptx::cluster_wait();
       if (!ptx::elect_one()) return;
       if constexpr (CONVERTS != 0) wait_for_step_before();
-      schedule.for_each_tile([&](const Piece& piece) { load_tokens(piece, ring, problem.m, &token_map, &tail_map); });
+      schedule.for_each_tile(
+          [&](const Piece& piece) { load_tokens(piece, ring, problem.m, &token_map, &tail_map); });
     } else if constexpr (QUANTIZERS > 0) {
       quantize_tokens(schedule, ring, threadIdx.x - 32 * kMathWarps);
     }
