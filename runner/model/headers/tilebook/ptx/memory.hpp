@@ -17,8 +17,16 @@ TB_ENGINE void cp_async_16(u32 target, const void* source, u32 bytes);
 TB_ENGINE void cp_async_commit();
 TB_ENGINE void cp_async_wait_group(int pending);
 
-TB_FN void st_release(u32* flag, u32 value) { atomicExch(flag, value); }
-TB_FN u32 ld_acquire(u32* flag) { return atomicAdd(flag, 0); }
+// Templates, because the engine reads this header too, and has no atomics.
+template <class T>
+TB_FN void st_release(T* flag, u32 value) {
+  atomicExch(flag, value);
+}
+
+template <class T>
+TB_FN u32 ld_acquire(T* flag) {
+  return atomicAdd(flag, 0);
+}
 
 template <int PENDING>
 TB_FN void cp_async_wait() {
