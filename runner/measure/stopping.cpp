@@ -1,7 +1,7 @@
 #include "runner/measure/stopping.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <cmath>
 
 namespace tilebook {
 namespace {
@@ -13,6 +13,11 @@ constexpr double kHopeless = 3;       // likewise
 constexpr int kFinalRounds = 15;
 constexpr int kSlowFinalRounds = 7;
 constexpr double kSlowUs = 2000;
+
+// A GPU runs a heavy kernel at its boost clock for 30 to 70 ms, and then slows down to its power cap. Shorter
+// calls wait too much to get there.
+constexpr double kHeavyUs = 15;
+constexpr double kHeatingUs = 100'000;
 
 int affordable(Pace pace, double round_us, int least, int most) {
   return static_cast<int>(std::clamp<double>(pace.seconds * 1e6 / round_us, least, most));
@@ -32,11 +37,13 @@ int screening_samples(std::span<const float> taken, double call_us, Pace pace) {
   return slow ? affordable(pace, call_us, 0, kMoreSamples) : kMoreSamples;
 }
 
-FinalRounds final_rounds(std::span<const double> calls_us, double fastest_us, Pace pace) {
-  if (fastest_us < kSlowUs) return {kFinalRounds, true};
-  const int rounds = affordable(pace, std::reduce(calls_us.begin(), calls_us.end()),
-                                calls_us.size() > 1 ? 3 : 1, kSlowFinalRounds);
-  return {rounds, rounds == kSlowFinalRounds};
+FinalRounds final_rounds(std::span<const double> calls_us, double fastest_us, bool gpu, Pace pace) {
+  double round_us = 0;
+  for (const double call_us : calls_us) round_us += std::max(call_us, kFinalSampleUs);
+  const int untimed = gpu && fastest_us >= kHeavyUs ? static_cast<int>(std::ceil(kHeatingUs / round_us)) : 1;
+  if (fastest_us < kSlowUs) return {kFinalRounds, untimed};
+  const int rounds = affordable(pace, round_us, calls_us.size() > 1 ? 3 : 1, kSlowFinalRounds);
+  return {rounds, rounds == kSlowFinalRounds ? untimed : 0};
 }
 
 }  // namespace tilebook

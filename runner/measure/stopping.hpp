@@ -5,6 +5,9 @@
 
 namespace tilebook {
 
+constexpr double kScreenSampleUs = 400;
+constexpr double kFinalSampleUs = 1000;
+
 /// What a request for times may go by, to save some.
 struct Pace {
   double best_us = 0;    // the time to beat, if there is one
@@ -16,10 +19,10 @@ int screening_samples(std::span<const float> taken, double call_us, Pace pace);
 
 struct FinalRounds {
   int timed;
-  bool warm_up;  // an untimed round comes first
+  int untimed;  // these come first
 };
 
 /// For finalists whose calls take about this long. A floor's time is among `calls_us` but not the fastest.
-FinalRounds final_rounds(std::span<const double> calls_us, double fastest_us, Pace pace);
+FinalRounds final_rounds(std::span<const double> calls_us, double fastest_us, bool gpu, Pace pace);
 
 }  // namespace tilebook

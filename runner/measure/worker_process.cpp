@@ -19,8 +19,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr double kScreenSampleUs = 400;
-constexpr double kFinalSampleUs = 1000;
 constexpr double kSetupSeconds = 1800;
 
 bool is_out_of_memory(std::string message) {
@@ -130,8 +128,9 @@ class Service {
       samples.push_back(
           watched(samples.size(), trial, sampler_->make(program, trial, call_us, kFinalSampleUs), call_us));
     }
-    const FinalRounds rounds = final_rounds(calls_us, fastest_us, pace_now());
-    if (rounds.warm_up) take_samples(samples, 1);
+    const FinalRounds rounds =
+        final_rounds(calls_us, fastest_us, device_->info().target.backend != "cpu", pace_now());
+    take_samples(samples, rounds.untimed);
     std::vector<std::vector<float>> times = take_samples(samples, rounds.timed);
     for (std::size_t i = 0; i < outcomes.size(); ++i) outcomes[i].samples = std::move(times[i]);
   }

@@ -35,9 +35,16 @@ TEST(Stopping, OnlySlowCallsGiveUpSamplesForATimeLimit) {
   EXPECT_EQ(screened(3e5, {.seconds = -1}), 1U);
   EXPECT_EQ(screened(3e5, {.seconds = 1.3}), 4U);
   const std::vector<double> slow = {3e5, 4e5};
-  EXPECT_THAT(final_rounds(slow, 10, {.seconds = -1}), testing::FieldsAre(15, true));
-  EXPECT_THAT(final_rounds(slow, 3e5, {}), testing::FieldsAre(7, true));
-  EXPECT_THAT(final_rounds(slow, 3e5, {.seconds = -1}), testing::FieldsAre(3, false));
+  EXPECT_THAT(final_rounds(slow, 10, true, {.seconds = -1}), testing::FieldsAre(15, 1));
+  EXPECT_THAT(final_rounds(slow, 3e5, true, {}), testing::FieldsAre(7, 1));
+  EXPECT_THAT(final_rounds(slow, 3e5, true, {.seconds = -1}), testing::FieldsAre(3, 0));
+}
+
+TEST(Stopping, HeavyKernelsBringAGpuToItsPowerCapBeforeTheyAreTimed) {
+  const std::vector<double> calls(5, 300);  // a sample lasts 1 ms
+  EXPECT_EQ(final_rounds(calls, 300, true, {}).untimed, 20);
+  EXPECT_EQ(final_rounds(calls, 5, true, {}).untimed, 1);
+  EXPECT_EQ(final_rounds(calls, 300, false, {}).untimed, 1);
 }
 
 }  // namespace

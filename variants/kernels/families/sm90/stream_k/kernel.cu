@@ -18,9 +18,9 @@ namespace {
 
 struct Config {
   using Problem = OpProblem;
-  static constexpr int kTileM = TILE_M, kTileN = TILE_N, kTileK = TILE_K, kOperandBytes = 2;
+  static constexpr int kTileM = TILE_M, kTileN = TILE_N, kTileK = 128, kOperandBytes = 2;
   static constexpr int kWarpgroups = WARPGROUPS, kTeams = 1, kQuantizers = 0, kThreads = THREADS;
-  static constexpr int kMulticast = MULTICAST, kSplitK = 1;
+  static constexpr int kMulticast = 1, kSplitK = 1;
   static constexpr bool kInCluster = false;
 };
 using Plan = WarpgroupPlan<Config>;
@@ -30,24 +30,22 @@ using Sums = TileSums<Config, GATHERERS>;
 static_assert(Plan::kStageBytes == STAGE_BYTES && Sums::kSharedBytes == INBOX_BYTES,
               "family.toml sizes the shared memory");
 
-// A cluster is one worker, and its blocks have neighbouring rows of one tile.
 struct Schedule {
   u32 row_tiles, token_tiles, steps;
   StreamedOrder order;
   TileSteps current;
 
   TB_FN Schedule(const OpProblem& problem, u32 streamed, u32 sharers)
-      : row_tiles(ceil_div<u32>(problem.pairs(), TILE_N / 2 * MULTICAST)),
+      : row_tiles(ceil_div<u32>(problem.pairs(), TILE_N / 2)),
         token_tiles(ceil_div<u32>(problem.m, TILE_M)),
-        steps(ceil_div<u32>(problem.k, TILE_K)),
-        order(blockIdx.x / MULTICAST, gridDim.x / MULTICAST, row_tiles * token_tiles, steps, streamed,
-              sharers) {}
+        steps(ceil_div<u32>(problem.k, Plan::kTileK)),
+        order(blockIdx.x, gridDim.x, row_tiles * token_tiles, steps, streamed, sharers) {}
 
   TB_FN bool next(Piece& piece) {
     if (!order.next(current)) return false;
     const TileIndex at = banded_order<4, 1>(current.tile, token_tiles, row_tiles);
-    piece = {static_cast<int>(at.n * MULTICAST + blockIdx.x % MULTICAST) * (TILE_N / 16),
-             static_cast<int>(at.m) * TILE_M, static_cast<int>(current.first), static_cast<int>(current.end)};
+    piece = {static_cast<int>(at.n) * (TILE_N / 16), static_cast<int>(at.m) * TILE_M,
+             static_cast<int>(current.first), static_cast<int>(current.end)};
     return true;
   }
 };
@@ -77,22 +75,18 @@ extern "C" __global__ __launch_bounds__(THREADS, 1) void pipeline(
     if (warp == kWeightWarp + 1 && problem.m >= TILE_M) ptx::prefetch_tensor_map(&token_map);
     if (warp == kWeightWarp + 1 && problem.m % TILE_M != 0) ptx::prefetch_tensor_map(&tail_map);
     ring.init_barriers(warp);
-    MULTICAST > 1 ? ptx::fence_mbarrier_init() : ptx::fence_proxy_async();
+    ptx::fence_proxy_async();
   }
   Schedule schedule(problem, streamed, sharers);
   Piece piece;
   __syncthreads();
-  if constexpr (MULTICAST > 1) ptx::cluster_arrive_relaxed();
 
   // Loading warps: fill the ring.
   if (warp >= kMathWarps) {
-    if constexpr (MORE_REGISTERS != 0) ptx::setmaxnreg_dec<LOADER_REGISTERS>();
-    if (warp == kWeightWarp) {
-      if (!ptx::elect_one()) return;
+    ptx::setmaxnreg_dec<LOADER_REGISTERS>();
+    if (warp == kWeightWarp && ptx::elect_one()) {
       while (schedule.next(piece)) load_weights(piece, ring, &weight_map, ptx::kEvictNormal);
-    } else if (warp == kWeightWarp + 1) {
-      if constexpr (MULTICAST > 1) ptx::cluster_wait();
-      if (!ptx::elect_one()) return;
+    } else if (warp == kWeightWarp + 1 && ptx::elect_one()) {
       if constexpr (CONVERTS != 0) wait_for_step_before();
       while (schedule.next(piece)) load_tokens(piece, ring, problem.m, &token_map, &tail_map);
     }
@@ -100,17 +94,16 @@ extern "C" __global__ __launch_bounds__(THREADS, 1) void pipeline(
   }
 
   // Maths warps: the main loop over each piece's part of K.
-  if constexpr (MORE_REGISTERS != 0) ptx::setmaxnreg_inc<MORE_REGISTERS>();
+  ptx::setmaxnreg_inc<MORE_REGISTERS>();
   const bool wide =
       Plan::Weights::is_wide(units + i64{problem.pairs() / 8} * (problem.k / 64) * Plan::Weights::kUnitBytes);
   const Handover<kMathWarps, kSlabs, TILE_M / 2> handover{parts, flags, warp, lane};
   Sums tile(problem, nullptr, ring.inbox(), 0);
-  if constexpr (MULTICAST > 1) ptx::cluster_wait();
   while (schedule.next(piece)) {
     float sums[kSlabs][TILE_M / 2] = {};
     tile.start(piece.first_slab, piece.first_token);
     wide ? multiply_wide_piece(piece, ring, warp, lane, sums)
-         : multiply_piece<GROUP>(piece, ring, warp, lane, sums);
+         : multiply_piece<2>(piece, ring, warp, lane, sums);
 
     // Epilogue: hand the sums over; or add those of the blocks before, and store the tile.
     wait_for_step_before();
@@ -118,20 +111,11 @@ extern "C" __global__ __launch_bounds__(THREADS, 1) void pipeline(
       handover.give(sums);
       continue;
     }
-    if (schedule.current.first > 0) {
-      u32 block = blockIdx.x;
-      TB_NO_UNROLL
-      do {
-        block -= MULTICAST;
-        handover.add(block, sums);
-      } while (schedule.order.starts_inside(block / MULTICAST, schedule.current.tile));
-    }
+    TB_NO_UNROLL
+    for (u32 block = blockIdx.x;
+         schedule.current.first > 0 && schedule.order.starts_inside(block, schedule.current.tile);)
+      handover.add(--block, sums);
     TB_UNROLL
     for (int slab = 0; slab < kSlabs; ++slab) tile.finish(warp * kSlabs + slab, 0, sums[slab], TILE_M / 8);
-  }
-  // The other blocks may still be releasing stages on this one's barriers.
-  if constexpr (MULTICAST > 1) {
-    ptx::cluster_arrive_relaxed();
-    ptx::cluster_wait();
   }
 }
