@@ -52,6 +52,7 @@ TableData::TableData(std::shared_ptr<const Snapshot> snapshot, const Section& se
     while (end < tuned_.size() && start.holds(tuned_[end].shape)) ++end;
     series_.emplace_back(tuned().subspan(first, end - first), section.dynamic);
   }
+  if (!exact_only_) model_ = CostModel::fit(series_, variants_.size(), section.dynamic);
   if (const char* file = std::getenv("TILEBOOK_MISSES"); file != nullptr && *file != 0) {
     misses_.emplace(file,
                     Miss{.op = section.op,
@@ -138,7 +139,9 @@ std::optional<Choice> TableData::guess(ShapeView shape, std::uint64_t hash, bool
 
 std::uint64_t TableData::work_out(ShapeView shape) const noexcept {
   const Series* nearest = nearest_series(series_, shape);
-  const std::optional<Estimate> estimate = nearest != nullptr ? nearest->best(shape) : std::nullopt;
+  if (nearest == nullptr) return kNoGuess;
+  std::optional<Estimate> estimate = model_ && !nearest->holds(shape) ? model_->best(shape) : std::nullopt;
+  if (!estimate) estimate = nearest->best(shape);
   if (!estimate) return kNoGuess;
   const auto time_us =
       static_cast<float>(std::min<double>(estimate->time_us, std::numeric_limits<float>::max()));

@@ -4,7 +4,7 @@
 #include <deque>
 #include <tilebook/lookup.hpp>
 
-#include "db/lookup/guess.hpp"
+#include "db/lookup/cost_model.hpp"
 #include "db/lookup/misses.hpp"
 
 namespace tilebook::detail {
@@ -53,6 +53,7 @@ class TableData {
   std::vector<std::int64_t> sizes_;  // every tuned shape, end to end
   std::vector<TunedShape> tuned_;    // by the other dimensions, then the dynamic one
   std::vector<Series> series_;
+  std::optional<CostModel> model_;
   std::vector<Slot> slots_;  // open addressing
   int shift_ = 0;
   ShapeCache guesses_;

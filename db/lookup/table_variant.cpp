@@ -20,6 +20,13 @@ struct Shares {
 constexpr Shares kGpuShares{0.7, 0.2, 0.1};
 constexpr Shares kCpuShares{0.15, 0.15, 0.7};
 
+// A size at which one tile more or less no longer matters.
+constexpr std::int64_t kFar = 1 << 20;
+
+// What a multiprocessor holds. A book does not record it, so these are an H100's.
+constexpr double kSharedBytes = 228 * 1024;
+constexpr double kThreads = 2048;
+
 // A persistent kernel's grid is min(tiles, multiprocessors). This gives the tiles.
 Expr uncapped(std::span<const Expr::Node> nodes, std::size_t index, std::size_t dynamic) {
   const Expr::Node& node = nodes[index];
@@ -114,6 +121,47 @@ TableVariant::TableVariant(const ShortlistRow& row, const Section& section, std:
   }
   tiles_ = tiles;
   units_ = static_cast<double>(reach(*step, units_of(section.device)));
+  if (!cpu_ && !recipe_.dims.empty()) measure_tiles(*step);
+}
+
+// A tile's extent along a dimension is the size that each further tile adds, far from where one tile matters.
+void TableVariant::measure_tiles(const Step& step) {
+  Shape least(recipe_.dims.size(), kFar);
+  const auto tiles_with = [&](std::size_t dim, std::int64_t size) {
+    Shape shape = least;
+    shape[dim] = size;
+    return static_cast<double>(tiles_->try_evaluate(shape).value_or(0));
+  };
+  Demand demand{.tile_height = 1, .tile_width = 1, .threads = 1};
+  for (std::size_t dim = 0; dim < least.size(); ++dim) {
+    tiled_[dim] = tiles_with(dim, kFar) > tiles_with(dim, kFar / 2);
+    if (!tiled_[dim]) continue;
+    (dim == dynamic_ ? demand.tile_height : demand.tile_width) *=
+        kFar * tiles_with(dim, 1) / tiles_with(dim, kFar);
+    least[dim] = 1;
+  }
+  demand.tile_volume = demand.tile_height * demand.tile_width / tiles_with(0, least[0]);
+  for (const Expr& extent : step.block) demand.threads *= static_cast<double>(extent.constant().value_or(1));
+  const auto shared_bytes = static_cast<double>(step.smem.constant().value_or(0));
+  demand.resident =
+      std::max(std::floor(std::min(kSharedBytes / (shared_bytes + 1024), kThreads / demand.threads)), 1.0);
+  if (std::isnormal(demand.tile_volume)) of_a_tile_ = demand;
+}
+
+std::optional<Demand> TableVariant::demand(ShapeView shape) const noexcept {
+  if (!of_a_tile_ || !tiles_) return std::nullopt;
+  Demand demand = *of_a_tile_;
+  demand.waves = static_cast<double>(tiles_->try_evaluate(shape).value_or(0)) / units_;
+  if (demand.waves <= 0) return std::nullopt;
+  for (std::size_t dim = 0; dim < shape.size(); ++dim)
+    demand.tile_volume *= tiled_[dim] ? 1 : static_cast<double>(shape[dim]);
+  for (const Buffer& buffer : recipe_.buffers) {
+    double bytes = dtype_bits(buffer.dtype) / 8.0;
+    for (const Expr& extent : buffer.shape)
+      bytes *= static_cast<double>(extent.try_evaluate(shape).value_or(0));
+    (buffer.use == Buffer::Use::workspace ? demand.workspace_bytes : demand.bytes) += bytes;
+  }
+  return demand;
 }
 
 bool TableVariant::takes(ShapeView shape) const noexcept {
@@ -134,7 +182,6 @@ double TableVariant::work(ShapeView shape) const noexcept {
   // What the grid would be with no padding: its slope, taken where one tile no longer matters.
   double unpadded = tiles;
   if (tiles_->uses(dynamic_)) {
-    constexpr std::int64_t kFar = 1 << 20;
     std::array<std::int64_t, kMaxDims> far{};
     std::ranges::copy(shape, far.begin());
     far[dynamic_] = kFar;

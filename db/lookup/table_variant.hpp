@@ -7,6 +7,16 @@
 
 namespace tilebook::detail {
 
+/// What one call asks of a GPU, as far as the recipe of its main step shows.
+struct Demand {
+  double waves;                    // its tiles over the multiprocessors that they can reach
+  double tile_height, tile_width;  // along the dynamic dimension, and along all others that the grid follows
+  double tile_volume;              // the share of the shape's volume that a whole tile has
+  double threads;                  // in a block
+  double resident;                 // blocks that fit on a multiprocessor
+  double bytes, workspace_bytes;
+};
+
 /// One build of a short-listed variant, and what its recipe says of shapes that it was never timed on.
 class TableVariant {
  public:
@@ -34,7 +44,12 @@ class TableVariant {
   /// towards whole tiles and whole waves of them.
   double work(ShapeView shape) const noexcept;
 
+  /// Nothing on a CPU, or if the recipe does not show it.
+  std::optional<Demand> demand(ShapeView shape) const noexcept;
+
  private:
+  void measure_tiles(const Step& step);
+
   const ShortlistRow* row_;
   std::size_t index_;
   Recipe recipe_;
@@ -43,6 +58,9 @@ class TableVariant {
   bool cpu_;
   double units_ = 1;           // the multiprocessors or threads that a wave fills
   std::optional<Expr> tiles_;  // of the step that takes most of the time
+  std::optional<Demand>
+      of_a_tile_;  // what no shape changes, with the volume over the `tiled_` dimensions only
+  std::array<bool, kMaxDims> tiled_{};
 };
 
 /// The SMs, compute units or threads in a device's name; 1 if it has no count.

@@ -28,7 +28,7 @@ TEST_F(CudaFamilies, ThePortableFamilyOffersAHundredVariantsOnEachLeaderboardSha
 }
 
 TEST_F(CudaFamilies, EveryFamilyOffersSomethingAtAnySizeThatItIsFor) {
-  for (const std::int64_t m : {1, 3, 8, 17, 33, 100, 257, 1000, 4096}) {
+  for (const std::int64_t m : {1, 3, 8, 17, 33, 50, 100, 130, 200, 257, 333, 777, 1000, 2100, 4096, 9001}) {
     for (const auto& [n, k] :
          std::map<std::int64_t, std::int64_t>{{128, 256}, {1024, 4096}, {7168, 768}, {28672, 8192}}) {
       Words families;
@@ -79,7 +79,7 @@ TEST_F(GpuFamilies, AreRightAtSmallRaggedAndLargeSizes) {
         "261x3088x1664"}},
       {"nvfp4_dual_gemm", {"1x128x256", "13x2176x4352", "67x7040x768", "261x3200x1792", "1031x4224x1280"}},
       {"mxfp4_linear", {"3x2896x576", "67x7184x2112", "1031x4112x1088"}},
-      {"nvfp4_linear", {"1x16x64", "17x2112x7104", "261x3088x1600"}}};
+      {"nvfp4_linear", {"1x16x64", "17x2112x7104", "261x3088x1600", "777x7184x4160"}}};
   for (const auto& [op, list] : shapes) {
     for (const std::string& shape : list)
       EXPECT_THAT(tuner({"check", "--op", op, "--shape", shape, "--sample", "40"}), Exits(0)) << shape;
@@ -99,9 +99,10 @@ TEST_F(GpuLargeFamilies, AreRightOnAnOutputActivationsAndWeightsOfOver2To31Eleme
       for (const Family* family : registry_.families(op)) {
         if (!family->large || !family->runs_on(target)) continue;
         const std::size_t before = chosen.size();
-        for (const Shape& tuned : {Shape{8, 4096, std::min<std::int64_t>(shape[2], 2048)}, shape}) {
+        for (const Shape& tuned : {Shape{8, 4096, std::min<std::int64_t>(shape[2], 2048)}, Shape{777, 5120, 8192}, shape}) {
           for (const Variant& variant : variants(family->name, target.arch, tuned, 4)) {
             const Recipe recipe = variant.resolve(target, shape);
+            if (tuned[0] == 777 && !family->name.ends_with("stream_k")) break;
             const auto fits = [&](const Buffer& buffer) { return buffer.bytes(shape) < 20e9; };
             if (recipe.allows(shape) && std::ranges::all_of(recipe.buffers, fits))
               chosen.push_back(variant.name());

@@ -1,0 +1,132 @@
+#include "db/lookup/cost_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tilebook::detail {
+namespace {
+
+constexpr std::size_t kLeastSeries = 3;
+constexpr std::size_t kLeastRows = 40;
+constexpr std::size_t kMostFitted = 256;  // rows, evenly spaced
+constexpr int kIterations = 200;
+constexpr double kWorstError = 0.12;  // the root mean square of the rows' errors
+
+// The terms before this are paid in turn. Of the rest, the last is the memory's and the others a
+// multiprocessor's, and those two work at the same time.
+constexpr std::size_t kSerialTerms = 3;
+
+// A short list shows only where a variant is good. So an estimate is raised by this much for each doubling
+// between the shape and the variant's nearest row, in waves and in the dynamic dimension.
+constexpr double kFillDoubt = 0.08;
+constexpr double kSizeDoubt = 0.02;
+
+// The share of that row's error which is taken to be the variant's own.
+constexpr double kOwnError = 0.5;
+
+}  // namespace
+
+CostModel::Terms CostModel::terms_of(const Demand& demand) noexcept {
+  const double waves = std::ceil(demand.waves);
+  const double operations = waves * demand.tile_volume;
+  const double of_a_thread = std::ceil(waves / demand.resident) * demand.tile_volume / demand.threads;
+  return {1,
+          waves * demand.tile_height * demand.tile_width,
+          demand.workspace_bytes,
+          operations,
+          operations / demand.tile_height,
+          operations / demand.tile_width,
+          of_a_thread,
+          of_a_thread / demand.tile_height,
+          demand.bytes * waves / demand.waves};
+}
+
+// The 4-norm of the two parallel times is a maximum with a rounded corner.
+double CostModel::time_of(const Terms& terms, Terms& slopes) const noexcept {
+  double serial = 0, compute = 0;
+  for (std::size_t i = 0; i + 1 < kTerms; ++i) (i < kSerialTerms ? serial : compute) += rates_[i] * terms[i];
+  const double memory = rates_.back() * terms.back();
+  const double both = std::sqrt(std::hypot(compute * compute, memory * memory));
+  for (std::size_t i = 0; i < kTerms; ++i) {
+    const double share = i < kSerialTerms ? 1 : (i + 1 < kTerms ? compute : memory) / both;
+    slopes[i] = terms[i] * share * share * share;
+  }
+  return serial + both;
+}
+
+// Multiplicative updates keep every rate positive, and settle where the relative errors balance.
+void CostModel::fit_rates(std::span<const std::pair<Terms, double>> rows) {
+  for (std::size_t i = 0; i < kTerms; ++i) {
+    double most = 0;
+    for (const auto& [terms, time_us] : rows) most = std::max(most, terms[i] / time_us);
+    rates_[i] = most > 0 ? 0.25 / most : 0;
+  }
+  for (int iteration = 0; iteration < kIterations; ++iteration) {
+    Terms wanted{}, given{}, slopes{};
+    for (const auto& [terms, time_us] : rows) {
+      const double modelled = time_of(terms, slopes);
+      for (std::size_t i = 0; i < kTerms; ++i) {
+        wanted[i] += slopes[i] / modelled * (time_us / modelled);
+        given[i] += slopes[i] / modelled;
+      }
+    }
+    for (std::size_t i = 0; i < kTerms; ++i) rates_[i] *= given[i] > 0 ? wanted[i] / given[i] : 1;
+  }
+}
+
+std::optional<CostModel> CostModel::fit(std::span<const Series> all, std::size_t variants,
+                                        std::size_t dynamic) {
+  if (all.size() < kLeastSeries) return std::nullopt;
+  std::vector<Witness> witnesses;
+  std::vector<std::pair<Terms, double>> rows;
+  for (const Series& series : all) {
+    for (const TunedShape& point : series.points()) {
+      for (const ShortlistRow& row : point.rows) {
+        const std::optional<Demand> demand = row.variant->demand(point.shape);
+        if (!demand) return std::nullopt;  // the model could never pick this variant
+        witnesses.push_back({&row, std::log2(demand->waves), std::log2(point.shape[dynamic]), 0});
+        rows.emplace_back(terms_of(*demand), row.time_us);
+      }
+    }
+  }
+  if (rows.size() < kLeastRows) return std::nullopt;
+
+  CostModel model;
+  std::vector<std::pair<Terms, double>> fitted(std::min(rows.size(), kMostFitted));
+  for (std::size_t i = 0; i < fitted.size(); ++i) fitted[i] = rows[i * rows.size() / fitted.size()];
+  model.fit_rates(fitted);
+  model.dynamic_ = dynamic;
+  model.witnesses_.resize(variants);
+  double squares = 0;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    Terms slopes{};
+    witnesses[i].error = std::log(rows[i].second / model.time_of(rows[i].first, slopes));
+    squares += witnesses[i].error * witnesses[i].error;
+    model.witnesses_[witnesses[i].row->variant->index()].push_back(witnesses[i]);
+  }
+  const bool explained = std::sqrt(squares / static_cast<double>(rows.size())) <= kWorstError;
+  return explained ? std::optional(std::move(model)) : std::nullopt;
+}
+
+std::optional<Estimate> CostModel::best(ShapeView shape) const noexcept {
+  const double size = std::log2(shape[dynamic_]);
+  std::optional<Estimate> best;
+  for (const std::vector<Witness>& rows : witnesses_) {
+    const TableVariant& variant = *rows.front().row->variant;
+    const std::optional<Demand> demand =
+        variant.recipe().allows(shape) ? variant.demand(shape) : std::nullopt;
+    if (!demand) continue;
+    const double fill = std::log2(demand->waves);
+    const auto doubt = [&](const Witness& row) {
+      return (kFillDoubt * std::abs(fill - row.fill)) + (kSizeDoubt * std::abs(size - row.size));
+    };
+    const Witness& nearest = *std::ranges::min_element(rows, {}, doubt);
+    Terms slopes{};
+    const double time_us =
+        time_of(terms_of(*demand), slopes) * std::exp(kOwnError * nearest.error) * (1 + doubt(nearest));
+    if ((!best || time_us < best->time_us) && variant.takes(shape)) best = {nearest.row, time_us};
+  }
+  return best;
+}
+
+}  // namespace tilebook::detail
