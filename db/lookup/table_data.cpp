@@ -10,7 +10,7 @@
 namespace tilebook::detail {
 namespace {
 
-// A remembered guess is an row's index above its estimate as a float.
+// A remembered guess is a row's index above its estimate as a float.
 constexpr std::uint64_t kNoGuess = ~std::uint64_t{0};
 
 std::string identity_of(const ShortlistRow& row) {
@@ -54,6 +54,7 @@ TableData::TableData(std::shared_ptr<const Snapshot> snapshot, const Section& se
     while (end < tuned_.size() && start.holds(tuned_[end].shape)) ++end;
     series_.emplace_back(tuned().subspan(first, end - first), section.dynamic);
   }
+  if (!exact_only_) model_ = CostModel::fit(series_, variants_.size(), section.dynamic);
   if (const char* file = std::getenv("TILEBOOK_MISSES"); file != nullptr && *file != 0 && rank_ > 0) {
     misses_.emplace(file,
                     Miss{.op = OpName{section.op, section.traits, section.inputs}.text(),
@@ -140,7 +141,9 @@ std::optional<Choice> TableData::guess(ShapeView shape, std::uint64_t hash, bool
 
 std::uint64_t TableData::work_out(ShapeView shape) const noexcept {
   const Series* nearest = nearest_series(series_, shape);
-  const std::optional<Estimate> estimate = nearest != nullptr ? nearest->best(shape) : std::nullopt;
+  if (nearest == nullptr) return kNoGuess;
+  std::optional<Estimate> estimate = model_ && !nearest->holds(shape) ? model_->best(shape) : std::nullopt;
+  if (!estimate) estimate = nearest->best(shape);
   if (!estimate) return kNoGuess;
   const auto time_us =
       static_cast<float>(std::min<double>(estimate->time_us, std::numeric_limits<float>::max()));

@@ -19,8 +19,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr double kScreenSampleUs = 400;
-constexpr double kFinalSampleUs = 1000;
 constexpr int kTypicalRounds = 7;
 constexpr double kSetupSeconds = 1800;
 
@@ -137,8 +135,9 @@ class Service {
                                 sampler_->make(program, trial, timed_case(), call_us, kFinalSampleUs),
                                 call_us));
     }
-    const FinalRounds rounds = final_rounds(calls_us, fastest_us, pace_now());
-    if (rounds.warm_up) take_samples(samples, 1);
+    const FinalRounds rounds =
+        final_rounds(calls_us, fastest_us, device_->info().target.backend != "cpu", pace_now());
+    take_samples(samples, rounds.untimed);
     std::vector<std::vector<float>> times = take_samples(samples, rounds.timed);
     for (std::size_t i = 0; i < outcomes.size(); ++i) outcomes[i].samples = std::move(times[i]);
     for (const TestVectors::Case& inputs : vectors_->cases()) {
@@ -163,7 +162,7 @@ class Service {
       items.push_back(item);
     }
     if (items.empty()) return;
-    if (rounds.warm_up) take_samples(samples, 1);
+    take_samples(samples, std::min(rounds.untimed, 1));
     const std::vector<std::vector<float>> times =
         take_samples(samples, std::min(rounds.timed, kTypicalRounds));
     for (std::size_t i = 0; i < items.size(); ++i)
