@@ -122,6 +122,7 @@ BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView 
   plan.hash = hash_of({plan.recipe.format()});
 
   CompileJob job{.compiler = family.compiler, .name = variant.name()};
+  job.flags = required_options(target);
   try {
     job.prelude = define_axes(variant, slots);
     for (const Options& options : family.options) {

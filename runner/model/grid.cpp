@@ -17,8 +17,8 @@ struct Occupancy {
 Occupancy occupancy_limits(const Target& target, std::int64_t threads) {
   if (target.backend == "hip") return {threads > 64 ? 16 : 32, 2048, 0, target.arch == "gfx950" ? 1280 : 512};
   const std::int64_t reserved = target[Limit::smem_per_sm] - target[Limit::smem];
-  if (target[Limit::cc] == 86) return {16, 1536, reserved};
-  if (target[Limit::cc] == 89 || target[Limit::cc] >= 120) return {24, 1536, reserved};
+  if (target[Limit::cc] == 86 || target[Limit::cc] == 87) return {16, 1536, reserved};
+  if (target[Limit::cc] == 89 || target[Limit::cc] >= 110) return {24, 1536, reserved};
   return {32, 2048, reserved};
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <optional>
 #include <tilebook/error.hpp>
 
 #include "variants/core/text.hpp"
@@ -18,13 +19,38 @@ struct Chip {
   int cc, sms, smem_kib, smem_per_sm_kib, max_cluster, cache_mib;
 };
 
-// A100, A10, L40S, H100, B200, B300, RTX 5090; MI210, MI300X, MI355X, RX 7900 XTX.
-constexpr Chip kChips[] = {{"sm_80", 80, 108, 163, 164, 1, 40},     {"sm_86", 86, 72, 99, 100, 1, 6},
-                           {"sm_89", 89, 142, 99, 100, 1, 96},      {"sm_90a", 90, 132, 227, 228, 8, 50},
-                           {"sm_100a", 100, 148, 227, 228, 8, 126}, {"sm_103a", 103, 148, 227, 228, 8, 126},
-                           {"sm_120a", 120, 170, 99, 100, 8, 96},   {"gfx90a", 0, 104, 64, 64, 1, 8},
-                           {"gfx942", 0, 304, 64, 64, 1, 256},      {"gfx950", 0, 256, 160, 160, 1, 256},
-                           {"gfx1100", 0, 96, 64, 64, 1, 96}};
+constexpr Chip kChips[] = {{"sm_80", 80, 108, 163, 164, 1, 40},      // A100
+                           {"sm_86", 86, 72, 99, 100, 1, 6},         // A10
+                           {"sm_87", 87, 16, 163, 164, 1, 4},        // Jetson AGX Orin
+                           {"sm_89", 89, 142, 99, 100, 1, 96},       // L40S
+                           {"sm_90a", 90, 132, 227, 228, 8, 50},     // H100
+                           {"sm_100a", 100, 148, 227, 228, 8, 126},  // B200
+                           {"sm_103a", 103, 148, 227, 228, 8, 126},  // B300
+                           {"sm_110a", 110, 20, 227, 228, 8, 32},    // Jetson AGX Thor
+                           {"sm_120a", 120, 170, 99, 100, 8, 96},    // RTX 5090
+                           {"sm_121a", 121, 48, 99, 100, 8, 24},     // GB10
+                           {"gfx90a", 0, 104, 64, 64, 1, 8},         // MI210
+                           {"gfx942", 0, 304, 64, 64, 1, 256},       // MI300X
+                           {"gfx950", 0, 256, 160, 160, 1, 256},     // MI355X
+                           {"gfx1100", 0, 96, 64, 64, 1, 96},        // RX 7900 XTX
+                           {"gfx1200", 0, 32, 64, 64, 1, 32},        // RX 9060 XT
+                           {"gfx1201", 0, 64, 64, 64, 1, 64}};       // RX 9070 XT
+
+// sm_103a is the compute capability 103 with the suffix `a`.
+struct CudaArch {
+  std::int64_t cc;
+  std::string_view suffix;
+};
+
+std::optional<CudaArch> parse_cuda_arch(std::string_view arch) {
+  if (!arch.starts_with("sm_")) return std::nullopt;
+  const std::size_t end = std::min(arch.find_first_not_of("0123456789", 3), arch.size());
+  const CudaArch parsed{parse_integer(arch.substr(3, end - 3)).value_or(0), arch.substr(end)};
+  const bool exists = parsed.suffix.empty() ? parsed.cc >= 10
+                      : parsed.suffix == "a" ? parsed.cc >= 90
+                                             : parsed.suffix == "f" && parsed.cc >= 100;
+  return exists ? std::optional(parsed) : std::nullopt;
+}
 
 std::string first_line(const std::string& path) {
   std::string line;
@@ -121,11 +147,23 @@ bool cpu_has(std::string_view feature) {
   return flags.find(bare(std::string(feature))) != std::string::npos;
 }
 
+bool is_cuda_arch(std::string_view arch) { return parse_cuda_arch(arch).has_value(); }
+
 bool arch_matches(std::string_view wanted, std::string_view arch) {
   if (wanted == arch) return true;
-  if (!wanted.starts_with("sm_") || !arch.starts_with("sm_")) return false;
-  const auto lowest = parse_integer(wanted.substr(3));
-  return lowest && parse_integer(arch.substr(3, arch.find_first_of("af") - 3)).value_or(0) >= *lowest;
+  const auto lowest = parse_cuda_arch(wanted);
+  const auto given = parse_cuda_arch(arch);
+  if (!lowest || !given || given->cc < lowest->cc) return false;
+  // A target with no suffix is compiled without the instructions of its family.
+  if (lowest->suffix == "f") return given->cc / 10 == lowest->cc / 10 && !given->suffix.empty();
+  return lowest->suffix.empty();
+}
+
+// clang 20 and 22 move a scaled MFMA into the branch that uses its result, where lanes that it reads are masked
+// (llvm-project pull request 178627). This turns off the pass that does so.
+std::vector<std::string> required_options(const Target& target) {
+  if (target.arch != "gfx950") return {};
+  return {"-mllvm", "-disable-machine-sink"};
 }
 
 }  // namespace tilebook

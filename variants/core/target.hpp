@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tilebook {
 
@@ -50,7 +51,13 @@ std::string cpu_property(std::string_view key);
 /// Whether this CPU has a vector extension, named as in the compiler's `-m` options.
 bool cpu_has(std::string_view feature);
 
+/// Whether this is spelt as an NVIDIA architecture is: sm_80, sm_90a or sm_100f.
+bool is_cuda_arch(std::string_view arch);
+
 /// Whether a family that says `arch = [wanted]` runs on `arch`.
 bool arch_matches(std::string_view wanted, std::string_view arch);
+
+/// Compiler options without which right source may become wrong code for this target.
+std::vector<std::string> required_options(const Target& target);
 
 }  // namespace tilebook

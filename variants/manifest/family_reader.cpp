@@ -65,6 +65,8 @@ class FamilyReader {
       const char* prefix = family_.backend == "cuda" ? "sm_" : family_.backend == "hip" ? "gfx" : "";
       if (!arch.identifier().starts_with(prefix))
         arch.fail(fmt::format("a {} architecture starts with {}", family_.backend, prefix));
+      if (family_.backend == "cuda" && !is_cuda_arch(arch.text()))
+        arch.fail("a cuda architecture is written as sm_80, sm_90a or sm_100f");
       family_.arch.push_back(arch.text());
     }
     if (top_["role"]) family_.role = static_cast<Role>(top_["role"].one_of(kRoleNames));

@@ -28,6 +28,7 @@ class WaveReduction {
   // that, each with four sums if there are enough for all, and else with one.
   template <u32 kWriters, class Write>
   TB_FN void reduce(const Sums& sums, const Write& write) {
+    sums.pin();
     const u32 beside = wave<Config>() / kAlongK, along = wave<Config>() % kAlongK;
     TB_UNROLL
     for (u32 index = 0; index < Sums::kQuads; ++index) {

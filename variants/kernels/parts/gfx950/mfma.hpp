@@ -71,7 +71,17 @@ class Sums {
     if constexpr (Config::kPriority) __builtin_amdgcn_s_setprio(0);
   }
 
-  // The whole wave calls this, after the last `add`.
+  // The whole wave calls this after the last `add`, and before any branch on a lane. An MFMA reads all 64
+  // lanes, yet clang 20 and 22 move a scaled one, and what prepares its operands, into the branch that uses its
+  // result. A use here prevents that, whatever options the source is compiled with.
+  TB_FN void pin() const {
+#if !defined(TILEBOOK_MODEL)
+    TB_UNROLL
+    for (const Tile& tile : tiles_) asm volatile("" ::"v"(tile));
+#endif
+  }
+
+  // The whole wave calls this, after `pin`.
   TB_FN Quad quad(u32 index) const {
     Quad sums;
     TB_UNROLL

@@ -5,14 +5,27 @@
 
 namespace tilebook::sm100 {
 
-// A tile's rows of a matrix. The map is bytes of K by rows, with a box of one slab, so rows beyond the matrix
-// are zeros. The atoms of one slab lie together, and come by a plain copy.
+// The rows of A that the block at row `m` loads. TMA fills rows beyond a matrix slowly, so the last tile has a
+// map whose box ends with A. The slab's other rows hold anything, and spoil only sums that are not stored. A
+// block that only fills up a cluster loads the last tile too.
+struct RowsOfA {
+  int first, count;
+
+  __device__ RowsOfA(int m, int M)
+      : first(smaller<u32>(m, (M - 1) & -kTileM)), count(smaller(M - first, kTileM)) {}
+
+  TB_FN const TensorMap& map(const TensorMap& whole, const TensorMap& last) const {
+    return count == kTileM ? whole : last;
+  }
+};
+
+// A tile's rows of a matrix. The map is bytes of K by rows, with a box of one slab. The atoms of one slab lie
+// together, and come by a plain copy.
 class Nvfp4Operand {
  public:
-  // A block that only fills up a cluster has no rows; it takes the last tile's scales.
-  __device__ Nvfp4Operand(const TensorMap& map, const u8* scales, int row, int rows, int k, u64 policy)
+  __device__ Nvfp4Operand(const TensorMap& map, const u8* scales, u32 row, int k, u64 policy)
       : map_(&map),
-        scales_(scales + blocked_offset(smaller(row, rows - 1) / kAtomRows * kAtomRows, 0, k / 16)),
+        scales_(scales + blocked_offset(row / kAtomRows * kAtomRows, 0, k / 16)),
         row_(row),
         policy_(policy) {}
 

@@ -1,9 +1,10 @@
-// The part that all sm_100a kernels share: a ring of stages in shared memory, which one thread fills by TMA
+// The part that all Blackwell kernels share: a ring of stages in shared memory, which one thread fills by TMA
 // and another multiplies into tensor memory. A block's tile is 128 rows of A by kTileN rows of each matrix B.
 //
 // The first warps are the epilogue's; the next two hold those threads.
 #pragma once
 
+#include <tilebook/ptx/sleep.hpp>
 #include <tilebook/ptx/sync.hpp>
 #include <tilebook/ptx/tma.hpp>
 
@@ -29,10 +30,24 @@ struct Defaults {
   static constexpr int kEpilogueWarps = 4;
 };
 
-TB_FN void wait(const u64& barrier, int phase) {
-  while (!ptx::mbarrier_try_wait(shared_address(&barrier), phase % 2)) {
+// The thread sleeps, so that the epilogue's warps take no turns from the two threads that work.
+TB_FN void wait(const u64& barrier, u32 parity) {
+  constexpr u32 kNanoseconds = 10'000'000;
+  while (!ptx::mbarrier_try_wait_for(shared_address(&barrier), parity, kNanoseconds)) {
   }
 }
+
+// A step's stage, and the parity of its round through the ring. Counting both spares a division.
+template <int kStages>
+struct RingPlace {
+  u32 stage = 0, parity = 0;
+
+  TB_FN void advance() {
+    const bool wraps = stage == kStages - 1;
+    stage = wraps ? 0 : stage + 1;
+    parity ^= wraps ? 1 : 0;
+  }
+};
 
 template <class Config>
 class Pipeline {
@@ -89,12 +104,15 @@ class Pipeline {
     if (warp_ == 1) ptx::tcgen05_dealloc<kCtas>(tensor_memory_, Config::kColumns);
   }
 
-  // A barrier for the whole cluster, which also orders tcgen05 instructions.
+  // A barrier for the whole cluster, which also orders tcgen05 instructions. It orders ordinary stores only
+  // within a block, unless it `kReleases` them, which takes a fence that waits for every store to reach L2.
+  template <bool kReleases = false>
   static TB_FN void sync() {
     __syncwarp();
     ptx::tcgen05_fence_before_sync();
     if constexpr (Config::kCluster > 1) {
-      ptx::cluster_arrive();
+      kReleases ? ptx::cluster_arrive() : ptx::cluster_arrive_relaxed();
+      __syncthreads();
       ptx::cluster_wait();
     } else {
       __syncthreads();
@@ -111,37 +129,42 @@ class Pipeline {
 
   // Calls `copy(slab, index, barrier)` for each slab of a step, without waiting: its stage must be free.
   template <class Copy>
-  TB_FN void fill(int step, Copy copy) const {
-    const u32 barrier = shared_address(&barriers_.full[step % kStages]);
+  TB_FN void fill(int step, u32 stage, Copy copy) const {
+    const u32 barrier = shared_address(&barriers_.full[stage]);
     TB_UNROLL
-    for (int i = 0; i < kSlabs; ++i) copy(slab(step, i), step * kSlabs + i, barrier);
+    for (int i = 0; i < kSlabs; ++i) copy(slabs()[stage * kSlabs + i], step * kSlabs + i, barrier);
   }
 
-  // The loader: fills each stage as it comes free. The even block of a pair counts the bytes of both.
+  // The loader: fills each stage as it comes free. The even block of a pair counts the bytes of both, and
+  // `rows` is how many rows of A come into a slab, in both together.
   template <class Copy>
-  TB_FN void load(int steps, Copy copy) const {
-    for (int step = 0; step < steps; ++step) {
-      const int stage = step % kStages;
-      if (step >= kStages) wait(barriers_.empty[stage], step / kStages - 1);
-      if (kCtas == 1 || ptx::cluster_rank() % 2 == 0) {
-        ptx::mbarrier_arrive_expect_tx(shared_address(&barriers_.full[stage]), kCtas * kSlabs * sizeof(Slab));
-      }
-      fill(step, copy);
+  TB_FN void load(int steps, int rows, Copy copy) const {
+    const u32 bytes = kSlabs * (kCtas * sizeof(Slab) - (kCtas * kTileM - rows) * kSlabRow);
+    RingPlace<kStages> at;
+    TB_NO_UNROLL
+    for (int step = 0; step < steps; ++step, at.advance()) {
+      if (step >= kStages) wait(barriers_.empty[at.stage], at.parity ^ 1);
+      if (kCtas == 1 || ptx::cluster_rank() % 2 == 0)
+        ptx::mbarrier_arrive_expect_tx(shared_address(&barriers_.full[at.stage]), bytes);
+      fill(step, at.stage, copy);
     }
   }
 
   // The multiplier, of the even block in a pair. The tile starts at row `n` of B.
   TB_FN void multiply(int steps, int n) const {
-    for (int step = 0; step < steps; ++step) {
-      const int stage = step % kStages;
-      wait(barriers_.full[stage], step / kStages);
+    const u32 ring = descriptor_address(slabs());
+    RingPlace<kStages> at;
+    TB_NO_UNROLL
+    for (int step = 0; step < steps; ++step, at.advance()) {
+      const u32 start = ring + at.stage * kSlabs * kSlabUnits;
+      wait(barriers_.full[at.stage], at.parity);
       ptx::tcgen05_fence_after_sync();
       TB_UNROLL
-      for (int i = 0; i < kSlabs; ++i) copy_scales(slab(step, i), i);
+      for (int i = 0; i < kSlabs; ++i) copy_scales(start + i * kSlabUnits, i);
       TB_UNROLL
-      for (int i = 0; i < kSlabs; ++i) multiply_slab(slab(step, i), i, n, step > 0 || i > 0);
+      for (int i = 0; i < kSlabs; ++i) multiply_slab(start + i * kSlabUnits, i, n, step > 0 || i > 0);
       // An arrival that nobody waits for could find its block gone.
-      if (step + kStages < steps) commit<Config::kSharing>(barriers_.empty[stage]);
+      if (step + kStages < steps) commit<Config::kSharing>(barriers_.empty[at.stage]);
     }
     commit<kCtas>(barriers_.done);
   }
@@ -165,29 +188,33 @@ class Pipeline {
   static_assert(sizeof(Slab) % 1024 == 0, "the swizzle repeats every 1024 bytes");
   static_assert(!kMerged || Config::kTileN == kAtomRows, "scales move in whole atoms");
 
-  static TB_FN Slab& slab(int step, int i) {
-    return reinterpret_cast<Slab*>(shared_memory())[step % kStages * kSlabs + i];
-  }
+  // The sizes of a slab and of its parts, and where those start in it, in the units of `descriptor_address`.
+  static constexpr u32 kSlabUnits = sizeof(Slab) / 16;
+  static constexpr u32 kMatrixUnits = sizeof(Slab::b[0]) / 16, kScaleUnits = kScaleBytes / 16;
+  static constexpr u32 kB = sizeof(Slab::a) / 16, kAScales = kB + kMatrices * kMatrixUnits;
+  static constexpr u32 kBScales = kAScales + kScaleUnits;
+
+  static TB_FN Slab* slabs() { return reinterpret_cast<Slab*>(shared_memory()); }
   TB_FN u32 a_scales(int atom) const { return tensor_memory_ + kScalesOfA + 4 * atom; }
   TB_FN u32 b_scales(int atom, int matrix) const {
     return tensor_memory_ + kScalesOfB + 4 * (atom * kMatrices + matrix);
   }
 
-  TB_FN void copy_scales(const Slab& from, int i) const {
+  TB_FN void copy_scales(u32 slab, int i) const {
     TB_UNROLL
     for (int atom = 0; atom < kAtoms; ++atom) {
-      const int offset = atom * kAtomBytes;
+      const u32 from = slab + atom * kAtomBytes / 16;
       ptx::tcgen05_cp_32x128b_warpx4<kCtas>(a_scales(i * kAtoms + atom),
-                                            atom_descriptor(from.a_scales + offset));
+                                            atom_descriptor(from + kAScales));
       TB_UNROLL
       for (int matrix = 0; matrix < kMatrices; ++matrix) {
         ptx::tcgen05_cp_32x128b_warpx4<kCtas>(b_scales(i * kAtoms + atom, matrix),
-                                              atom_descriptor(from.b_scales[matrix] + offset));
+                                              atom_descriptor(from + kBScales + matrix * kScaleUnits));
       }
     }
   }
 
-  TB_FN void multiply_slab(const Slab& from, int i, int n, bool accumulate) const {
+  TB_FN void multiply_slab(u32 slab, int i, int n, bool accumulate) const {
     constexpr int kStepsPerAtom = kSlabK / kMmaK / kAtoms;
     constexpr int kWidth = kMerged ? kMatrices * Config::kTileN : Config::kTileN;
     constexpr bool kCollects = Config::kMma == "collector";
@@ -197,16 +224,16 @@ class Pipeline {
     TB_UNROLL
     for (int k = 0; k < kSlabK / kMmaK; ++k) {
       const int atom = i * kAtoms + k / kStepsPerAtom;
-      const int byte = k * kMmaK / 2;
+      const u32 from = slab + k * kMmaK / 2 / 16;
       const u32 instruction =
           instruction_descriptor(kCtas * kTileM, kWidth, Config::kScaling, k % kStepsPerAtom * 2);
-      const u64 a = operand_descriptor(from.a + byte);
+      const u64 a = operand_descriptor(from);
       ptx::tcgen05_mma<kCtas, Config::kScaling, kFirst>(
-          tensor_memory_, a, operand_descriptor(from.b[0] + byte), instruction, a_scales(atom),
+          tensor_memory_, a, operand_descriptor(from + kB), instruction, a_scales(atom),
           b_scales(atom, 0) + half, accumulate || k > 0);
       if constexpr (kMatrices == 2 && !kMerged) {
         ptx::tcgen05_mma<kCtas, Config::kScaling, kSecond>(
-            tensor_memory_ + kWidth, a, operand_descriptor(from.b[1] + byte), instruction, a_scales(atom),
+            tensor_memory_ + kWidth, a, operand_descriptor(from + kB + kMatrixUnits), instruction, a_scales(atom),
             b_scales(atom, 1) + half, accumulate || k > 0);
       }
     }

@@ -18,7 +18,7 @@ class SplitK {
   // Every thread calls this, in place of `store_tile`.
   TB_FN void reduce(const Pipeline<Config>& pipeline, const Tile& tile) const {
     const u32 address = pipeline.is_epilogue() ? pipeline.await_sums() : 0;
-    pipeline.sync();  // now no block's MMAs read its stages, which become its inbox
+    pipeline.template sync<true>();  // now no block's MMAs read its stages, which become its inbox
     const int rows = smaller(tile.rows - tile.m, kTileM);
     if (pipeline.warp() * 32 >= rows) return;
     const u64& arrived = pipeline.barriers().partials;
@@ -34,7 +34,7 @@ class SplitK {
       float sums[kMatrices][kPiece];
       read_rows<Config>(sums, address + rank_ * kOwned + column);
       add_inbox(sums, column);
-      store_row<Config>(tile, sums, rank_ * kOwned + column);
+      store_row<false, Config>(tile, sums, rank_ * kOwned + column);
     }
   }
 

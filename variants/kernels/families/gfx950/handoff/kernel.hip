@@ -2,7 +2,7 @@
 // tiles, and posts its sums in a mailbox, where the owners wait for them. So all workgroups must be resident
 // together.
 #include "../../../parts/gfx950/epilogue.hpp"
-#include "../../../parts/gfx950/stream.hpp"
+#include "../../../parts/gfx950/main_loop.hpp"
 #include "../config.hpp"
 
 struct Config : BaseConfig {
@@ -40,7 +40,7 @@ TB_FN void multiply_tile(const Operands& in, u32 index, const KRange& range,
   constexpr u32 kAlongN = ceil_div<u32>(Config::kN, kColumns);
   const u32 row = index / kAlongN * TILE_M, column = index % kAlongN * kColumns;
   TileSums<kColumns> sums;
-  stream<Config>(sums,
+  main_loop<Config>(sums,
                  PackedTiles<Config, Packed<Config, true>, TILE_M / SIDE, Config::kChunkSteps>{
                      quantized_rows<Config>(in.workspace, row, in.M)},
                  PackedTiles<Config, Weights, kColumns / SIDE, Config::kChunkSteps>{

@@ -1,7 +1,7 @@
 // Each wave takes a share of K for the whole tile, and keeps both operands in registers: a lane quantizes
 // just the groups that it multiplies, once for all the tile's columns. The waves share only the adding of
 // their sums.
-#include "../../../parts/gfx950/stream.hpp"
+#include "../../../parts/gfx950/main_loop.hpp"
 #include "../tiled.hpp"
 
 struct Config : TiledConfig {
@@ -44,12 +44,12 @@ extern "C" __global__ void __launch_bounds__(WAVES* kLanes, OCCUPANCY)
   // Main loop: this wave's share of K.
   WaveSums sums;
   if constexpr (QUANTIZE == "first_step") {
-    stream<Config>(sums,
+    main_loop<Config>(sums,
                    PackedTiles<Config, Packed<Config, true>, kRowTiles, Config::kChunkSteps>{
                        quantized_rows<Config>(a, tile.row, M)},
                    weights, range);
   } else {
-    stream<Config>(sums, RawTiles<kRowTiles, Config::kChunkSteps>{RawRows<Config>(a, tile.row, M)}, weights,
+    main_loop<Config>(sums, RawTiles<kRowTiles, Config::kChunkSteps>{RawRows<Config>(a, tile.row, M)}, weights,
                    range);
   }
 

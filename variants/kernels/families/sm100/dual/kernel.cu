@@ -14,9 +14,9 @@ struct Config : Defaults, GatedOutput {
 using Gemm = Pipeline<Config>;
 
 extern "C" __global__ void __launch_bounds__(Gemm::kThreads)
-    dual_gemm(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap b1_map,
+    dual_gemm(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap a_last_map, const __grid_constant__ TensorMap b1_map,
               const __grid_constant__ TensorMap b2_map, const u8* a_scales, const u8* b1_scales,
-              const u8* b2_scales, u16* c, int M, int N, int K, u64 a_policy, u64 b_policy) {
+              const u8* b2_scales, u16* c, int M, int N, u64 a_policy, u64 b_policy) {
   constexpr bool kRowsFirst = ORDER == "m";
   const int m = (kRowsFirst ? blockIdx.x : blockIdx.y) * kTileM;
   const int n = (kRowsFirst ? blockIdx.y : blockIdx.x) * TILE_N;
@@ -27,10 +27,11 @@ extern "C" __global__ void __launch_bounds__(Gemm::kThreads)
 
   // Loading thread: fill the ring.
   if (gemm.is_loader()) {
-    const Nvfp4Operand a(a_map, a_scales, m, M, K, a_policy);
-    const Nvfp4Operand b1(b1_map, b1_scales, n, N, K, b_policy);
-    const Nvfp4Operand b2(b2_map, b2_scales, n, N, K, b_policy);
-    gemm.load(K / TILE_K, [&](Gemm::Slab& slab, int index, u32 barrier) {
+    const RowsOfA rows(m, M);
+    const Nvfp4Operand a(rows.map(a_map, a_last_map), a_scales, rows.first, TB_K, a_policy);
+    const Nvfp4Operand b1(b1_map, b1_scales, n, TB_K, b_policy);
+    const Nvfp4Operand b2(b2_map, b2_scales, n, TB_K, b_policy);
+    gemm.load(TB_K / TILE_K, rows.count, [&](Gemm::Slab& slab, int index, u32 barrier) {
       a.load<(kRowsFirst ? 1 : CLUSTER)>(slab.a, slab.a_scales, index, barrier);
       b1.load<(kRowsFirst ? CLUSTER : 1)>(slab.b[0], slab.b_scales[0], index, barrier);
       b2.load<(kRowsFirst ? CLUSTER : 1)>(slab.b[1], slab.b_scales[1], index, barrier);
@@ -38,7 +39,7 @@ extern "C" __global__ void __launch_bounds__(Gemm::kThreads)
   }
 
   // Multiplying thread: the main loop over K.
-  if (gemm.is_multiplier()) gemm.multiply(K / TILE_K, n);
+  if (gemm.is_multiplier()) gemm.multiply(TB_K / TILE_K, n);
 
   // Epilogue: from tensor memory to the result.
   if (gemm.is_epilogue()) store_tile<(EPILOGUE == "fragments")>(gemm, {c, M, N, m, n});

@@ -2,6 +2,7 @@
 // of each matrix's rows, or if the MMA is merged, B1 in the even block and B2 in the odd one. Both need all
 // of B's scales.
 #include "../../../parts/sm100/epilogue.hpp"
+#include "../../../parts/sm100/operand.hpp"
 
 using namespace tilebook;
 using namespace tilebook::sm100;
@@ -16,10 +17,10 @@ using Gemm = Pipeline<Config>;
 // Only a tensor copy can count its bytes in the other block, so the scales have maps too: words by atoms by
 // tiles.
 extern "C" __global__ void __launch_bounds__(Gemm::kThreads)
-    dual_gemm_pair(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap b1_map,
+    dual_gemm_pair(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap a_last_map, const __grid_constant__ TensorMap b1_map,
                    const __grid_constant__ TensorMap b2_map, const __grid_constant__ TensorMap a_scales,
                    const __grid_constant__ TensorMap b1_scales, const __grid_constant__ TensorMap b2_scales,
-                   u16* c, int M, int N, int K, u64 a_policy, u64 b_policy) {
+                   u16* c, int M, int N, u64 a_policy, u64 b_policy) {
   const int m = blockIdx.x * kTileM;
   const int n = blockIdx.y * TILE_N;
   const int rank = ptx::cluster_rank();
@@ -30,7 +31,8 @@ extern "C" __global__ void __launch_bounds__(Gemm::kThreads)
 
   // Loading thread: fill the ring.
   if (gemm.is_loader()) {
-    gemm.load(K / TILE_K, [&](Gemm::Slab& slab, int index, u32 own_barrier) {
+    const RowsOfA rows(m, M), odd_rows(m + kTileM, M);
+    gemm.load(TB_K / TILE_K, rows.count + odd_rows.count, [&](Gemm::Slab& slab, int index, u32 own_barrier) {
       const u32 barrier = ptx::mapa(own_barrier, 0);
       const auto values = [&](u8* target, const TensorMap* map, int row, u64 policy) {
         ptx::tensor_load_3d_pair(shared_address(target), map, index * kSlabRow, row, 0, barrier, policy);
@@ -39,21 +41,21 @@ extern "C" __global__ void __launch_bounds__(Gemm::kThreads)
         ptx::tensor_load_3d_pair(shared_address(target), map, 0, index * Gemm::kAtoms, row / kAtomRows,
                                  barrier, policy);
       };
-      values(slab.a, &a_map, m, a_policy);
+      values(slab.a, &rows.map(a_map, a_last_map), rows.first, a_policy);
       if constexpr (Gemm::kMerged) {
         values(slab.b[0], rank == 0 ? &b1_map : &b2_map, n, b_policy);
       } else {
         values(slab.b[0], &b1_map, n + rank * TILE_N / 2, b_policy);
         values(slab.b[1], &b2_map, n + rank * TILE_N / 2, b_policy);
       }
-      scales(slab.a_scales, &a_scales, m, a_policy);
+      scales(slab.a_scales, &a_scales, rows.first, a_policy);
       scales(slab.b_scales[0], &b1_scales, n, b_policy);
       scales(slab.b_scales[1], &b2_scales, n, b_policy);
     });
   }
 
   // Multiplying thread: the main loop over K.
-  if (rank == 0 && gemm.is_multiplier()) gemm.multiply(K / TILE_K, n);
+  if (rank == 0 && gemm.is_multiplier()) gemm.multiply(TB_K / TILE_K, n);
 
   // Epilogue: from tensor memory to the result.
   if (gemm.is_epilogue()) store_tile<(EPILOGUE == "fragments")>(gemm, {c, M, N, m, n});

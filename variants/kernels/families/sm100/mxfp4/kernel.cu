@@ -3,6 +3,7 @@
 #include <tilebook/formats.hpp>
 #include <tilebook/ptx/memory.hpp>
 
+#include "../../../parts/sm100/operand.hpp"
 #include "../../../parts/sm100/split_k.hpp"
 
 using namespace tilebook;
@@ -41,7 +42,7 @@ extern "C" __global__ void quantize(const Array<uint4, 4>* a, uint4* codes, u8* 
 // K need not be whole slabs, so the scales have maps too (words by atoms by tiles), which fill the rest with
 // zeros.
 extern "C" __global__ void __launch_bounds__(Gemm::kThreads)
-    multiply(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap b_map,
+    multiply(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap a_last_map, const __grid_constant__ TensorMap b_map,
              const __grid_constant__ TensorMap a_scales, const __grid_constant__ TensorMap b_scales, u16* c,
              int M, int N, int K, u64 b_policy) {
   const int m = blockIdx.y * kTileM;
@@ -67,10 +68,11 @@ extern "C" __global__ void __launch_bounds__(Gemm::kThreads)
       ptx::tensor_load_3d(shared_address(slab.b_scales[0]), &b_scales, 0, (first + index) * Gemm::kAtoms,
                           n / kAtomRows, barrier, b_policy);
     };
-    for (int step = 0; step < smaller(steps, STAGES); ++step) gemm.fill(step, load_b);
+    for (int step = 0; step < smaller(steps, STAGES); ++step) gemm.fill(step, step, load_b);
     ptx::wait_for_previous_step();
-    gemm.load(steps, [&](Gemm::Slab& slab, int index, u32 barrier) {
-      ptx::tensor_load_3d(shared_address(slab.a), &a_map, (first + index) * kSlabRow, m, 0, barrier,
+    const RowsOfA rows(m, M);
+    gemm.load(steps, rows.count, [&](Gemm::Slab& slab, int index, u32 barrier) {
+      ptx::tensor_load_3d(shared_address(slab.a), &rows.map(a_map, a_last_map), (first + index) * kSlabRow, m, 0, barrier,
                           ptx::kEvictNormal);
       ptx::tensor_load_3d(shared_address(slab.a_scales), &a_scales, 0, (first + index) * Gemm::kAtoms,
                           m / kAtomRows, barrier, ptx::kEvictNormal);

@@ -1,4 +1,4 @@
-// Tensor memory and the block-scaled FP4 tensor cores, sm_100a only. An address in tensor memory is
+// Tensor memory and the block-scaled FP4 tensor cores of sm_100a and sm_103a. An address in tensor memory is
 // lane * 65536 + column. kCtas is the `cta_group`: 1, or 2 for a pair of blocks.
 #pragma once
 
@@ -39,6 +39,15 @@ TB_FN void tcgen05_cp_32x128b_warpx4(u32 target, u64 source) {
                : "memory");
 }
 
+// CUDA 12.8 has only the first spelling, which PTX defines for sm_100a alone.
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 8
+#define TB_SCALE_PER_16 ".scale_vec::4X"
+#define TB_SCALE_PER_32 ".scale_vec::2X"
+#else
+#define TB_SCALE_PER_16 ".block16"
+#define TB_SCALE_PER_32 ".block32"
+#endif
+
 // clang-format off
 #define TB_MMA(kind, collector)                                                                                 \
   asm volatile("{ .reg .pred p; setp.ne.u32 p, %6, 0; "                                                         \
@@ -56,9 +65,9 @@ TB_FN void tcgen05_cp_32x128b_warpx4(u32 target, u64 source) {
 template <int kCtas, Scaling kScaling, Collector kCollector>
 TB_FN void tcgen05_mma(u32 d, u64 a, u64 b, u32 instruction, u32 a_scales, u32 b_scales, bool accumulate) {
   if constexpr (kScaling == Scaling::nvfp4) {
-    TB_MMA_OF_KIND("mxf4nvf4.block_scale.scale_vec::4X");
+    TB_MMA_OF_KIND("mxf4nvf4.block_scale" TB_SCALE_PER_16);
   } else {
-    TB_MMA_OF_KIND("mxf4.block_scale.scale_vec::2X");
+    TB_MMA_OF_KIND("mxf4.block_scale" TB_SCALE_PER_32);
   }
 }
 

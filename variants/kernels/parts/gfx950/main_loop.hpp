@@ -8,7 +8,7 @@ namespace tilebook::gfx950 {
 // Loads return in order, so what a turn needs is asked for before what the next one does. The last turn is
 // apart, and asks for nothing.
 template <class Config, class Sums, class TilesOfA, class TilesOfB, class KRange>
-TB_FN void stream(Sums& sums, const TilesOfA& a_tiles, const TilesOfB& b_tiles, const KRange& range) {
+TB_FN void main_loop(Sums& sums, const TilesOfA& a_tiles, const TilesOfB& b_tiles, const KRange& range) {
   typename TilesOfA::Loaded a;
   typename TilesOfB::Loaded b;
   if constexpr (Config::kPrefetchA) a_tiles.load(a, range, range.group(0));
