@@ -136,6 +136,7 @@ BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView 
   plan.hash = hash_of({plan.recipe.format()});
 
   CompileJob job{.compiler = family.compiler, .name = variant.name()};
+  job.flags = required_options(target);
   try {
     job.prelude = with_plain_macros(define_axes(variant, slots), family.macros);
     for (const Options& options : family.options) {
