@@ -32,15 +32,11 @@ CREATE TEMP VIEW #finalists AS SELECT key_id, final_id, rank, measurement, any_s
 CREATE TEMP VIEW #typical_times AS SELECT x'' AS measurement, '' AS inputs, 0.0 AS time_us WHERE false;
 CREATE TEMP VIEW #definitions AS SELECT '' AS op, '' AS device, 0 AS definition, '' AS dims, 0 AS dynamic, 0 AS updated
   WHERE false;
-<<<<<<< HEAD
 CREATE TEMP VIEW #spaces AS SELECT 0 AS key_id, '' AS family, '' AS layout, 0 AS variants, '' AS settings,
   '' AS folders, 0 AS updated WHERE false;
-CREATE TEMP TABLE #layouts AS SELECT op, device, layout, 0 AS definition, program, packer, created AS updated FROM (
-=======
 CREATE TEMP VIEW #defaults AS SELECT '' AS op, '' AS device, '' AS traits, '' AS inputs, 0 AS updated WHERE false;
 CREATE TEMP TABLE #layouts AS SELECT op, device, layout, 0 AS definition, program, packer, created AS updated,
   '' AS traits FROM (
->>>>>>> calls
   SELECT *, row_number() OVER (PARTITION BY op, device, layout ORDER BY since DESC, created DESC) AS place FROM (
     SELECT op, device, layout, program, packer, created, min(created) OVER (PARTITION BY op, device, layout, packer) AS since
     FROM @keys k JOIN @finals f ON f.key_id = k.id JOIN @finalists e ON e.key_id = k.id AND e.final_id = f.id AND rank = 0

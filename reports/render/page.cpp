@@ -12,11 +12,8 @@
 #include "reports/render/escape.hpp"
 #include "reports/render/numbers.hpp"
 #include "reports/render/page_text.hpp"
-<<<<<<< HEAD
 #include "reports/render/paths.hpp"
-=======
 #include "variants/core/text.hpp"
->>>>>>> calls
 
 namespace tilebook::reports {
 namespace {
@@ -157,14 +154,8 @@ Json data_of(const Group& group, const std::string& book, const std::optional<Mo
   Json json = key_of(workload);
   json.update({{"backend", workload.backend},
                {"dims", workload.dims},
-<<<<<<< HEAD
-               {"dynamic", workload.dynamic},
                {"modelLayers", layers},
-=======
                {"dynamic", workload.dynamic < std::ssize(split(workload.dims, ',')) ? workload.dynamic : 0},
-               {"causes", failures.causes},
-               {"messages", failures.messages},
->>>>>>> calls
                {"advice", advice_of(advice.overall)}});
   json["kernels"] = array_of(group.kernel_folders, [&](const std::string& folder) {
     return shareable_path(std::filesystem::weakly_canonical(book).parent_path() / folder);

@@ -75,7 +75,8 @@ double time_independently(TestVectors& bench, const Trial& trial, double rough_u
   bench.pack(trial.layout, trial.packer);
   const Program program(device, trial.program);
   const std::vector<Buffer>& buffers = program.recipe().buffers;
-  const std::vector<void*> working = pointers_to(bench.working_set(program.recipe(), trial.layout));
+  const std::vector<void*> working =
+      pointers_to(bench.working_set(program.recipe(), trial.layout, bench.cases().front()));
   std::vector<Memory> memory;
   std::vector<std::vector<void*>> copies;
   for (std::int64_t bytes = 0; bytes < 5 * device.info().target[Limit::cache];) {
@@ -132,7 +133,8 @@ void run(const std::string& name) {
     const std::map<std::string, double> times = time_at_length(session, shape, trials);
     const double best =
         std::ranges::min_element(times, {}, [](const auto& pair) { return pair.second; })->second;
-    TestVectors bench(*device, *device, session.problem(shape));
+    PythonProcess python;
+    TestVectors bench(*device, *device, python, session.problem(shape));
     std::vector<double> over_best;
     std::vector<double> stored;
     for (const Measurement& winner : winners) {

@@ -8,7 +8,7 @@
 
 #include "runner/compile/builder.hpp"
 #include "runner/compile/toolkit.hpp"
-#include "tuner/sweep/spaces.hpp"
+#include "runner/measure/spaces.hpp"
 #include "variants/core/hash.hpp"
 #include "variants/core/text.hpp"
 #include "variants/core/traits.hpp"

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runner/measure/spaces.hpp"
 #include "tuner/sweep/final.hpp"
 #include "tuner/sweep/renewal.hpp"
 #include "tuner/sweep/screening.hpp"
-#include "tuner/sweep/spaces.hpp"
 
 namespace tilebook {
 namespace {

@@ -46,7 +46,7 @@ std::optional<CudaArch> parse_cuda_arch(std::string_view arch) {
   if (!arch.starts_with("sm_")) return std::nullopt;
   const std::size_t end = std::min(arch.find_first_not_of("0123456789", 3), arch.size());
   const CudaArch parsed{parse_integer(arch.substr(3, end - 3)).value_or(0), arch.substr(end)};
-  const bool exists = parsed.suffix.empty() ? parsed.cc >= 10
+  const bool exists = parsed.suffix.empty()  ? parsed.cc >= 10
                       : parsed.suffix == "a" ? parsed.cc >= 90
                                              : parsed.suffix == "f" && parsed.cc >= 100;
   return exists ? std::optional(parsed) : std::nullopt;
@@ -159,8 +159,8 @@ bool arch_matches(std::string_view wanted, std::string_view arch) {
   return lowest->suffix.empty();
 }
 
-// clang 20 and 22 move a scaled MFMA into the branch that uses its result, where lanes that it reads are masked
-// (llvm-project pull request 178627). This turns off the pass that does so.
+// clang 20 and 22 move a scaled MFMA into the branch that uses its result, where lanes that it reads are
+// masked (llvm-project pull request 178627). This turns off the pass that does so.
 std::vector<std::string> required_options(const Target& target) {
   if (target.arch != "gfx950") return {};
   return {"-mllvm", "-disable-machine-sink"};

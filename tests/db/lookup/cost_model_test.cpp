@@ -42,7 +42,8 @@ class OtherLayers : public Sandbox {
         const Shape shape = {m, n, 5120};
         double least = HUGE_VAL;
         for (const int tile : kTiles) least = std::min(least, true_us(tile, shape));
-        worst = std::max(worst, true_us(static_cast<int>(table.best(shape).value().param("TILE")), shape) / least);
+        worst = std::max(worst,
+                         true_us(static_cast<int>(table.best(shape).value().param("TILE")), shape) / least);
       }
     }
     return worst;

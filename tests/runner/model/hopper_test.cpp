@@ -7,7 +7,8 @@ namespace {
 class Hopper : public Sandbox {
  protected:
   static Ran check(const std::string& op, const std::string& shape, const Words& variants) {
-    return tuner(Words{"check", "--device", "model:sm_90a", "--op", op, "--shape", shape, "--variant"} + variants);
+    return tuner(Words{"check", "--device", "model:sm_90a", "--op", op, "--shape", shape, "--variant"} +
+                 variants);
   }
 };
 
@@ -19,13 +20,15 @@ TEST_F(Hopper, StreamKIsRightAfterAWholeWave) {
 
 // 36 tiles of 5 steps on 132 multiprocessors, so that some runs cross a tile's end and some lie inside one.
 TEST_F(Hopper, StreamKAddsSeveralPartsOfATile) {
-  EXPECT_THAT(check("nvfp4_linear", "75x3344x576", {"sm90_nvfp4_linear_stream_k:TILE_M=72,TILE_N=192,STREAMED_WAVES=1"}),
+  EXPECT_THAT(check("nvfp4_linear", "75x3344x576",
+                    {"sm90_nvfp4_linear_stream_k:TILE_M=72,TILE_N=192,STREAMED_WAVES=1"}),
               Exits(0));
 }
 
 TEST_F(Hopper, TeamsAndClustersShareOutAnOddNumberOfTokenTiles) {
   const std::string family =
-      "sm90_nvfp4_linear_wgmma:TILE_N=64,WARPGROUPS=1,TILE_K=256,GROUP=2,IN_CLUSTER=true,MULTICAST=1,STAGES=3,"
+      "sm90_nvfp4_linear_wgmma:TILE_N=64,WARPGROUPS=1,TILE_K=256,GROUP=2,IN_CLUSTER=true,MULTICAST=1,STAGES="
+      "3,"
       "EVICT_FIRST=false,";
   EXPECT_THAT(check("nvfp4_linear", "110x80x832",
                     {family + "TILE_M=104,TEAMS=2,SPLIT_K=3", family + "TILE_M=40,TEAMS=4,SPLIT_K=1"}),

@@ -99,7 +99,8 @@ TEST_F(GpuLargeFamilies, AreRightOnAnOutputActivationsAndWeightsOfOver2To31Eleme
       for (const Family* family : registry_.families(op)) {
         if (!family->large || !family->runs_on(target)) continue;
         const std::size_t before = chosen.size();
-        for (const Shape& tuned : {Shape{8, 4096, std::min<std::int64_t>(shape[2], 2048)}, Shape{777, 5120, 8192}, shape}) {
+        for (const Shape& tuned :
+             {Shape{8, 4096, std::min<std::int64_t>(shape[2], 2048)}, Shape{777, 5120, 8192}, shape}) {
           for (const Variant& variant : variants(family->name, target.arch, tuned, 4)) {
             const Recipe recipe = variant.resolve(target, shape);
             if (tuned[0] == 777 && !family->name.ends_with("stream_k")) break;

@@ -128,7 +128,8 @@ TEST_F(MachineCode, WgmmaOverlapsItsGroupsAndKeepsTheirOperands) {
     for (const char* shape : {"16x7168x4096", "256x3072x1536"})
       compile("sm_90a", op, shape, {"--family", family, "--sample", "2"});
   }
-  compile("sm_90a", "nvfp4_linear", "777x5120x8192", {"--family", "sm90_nvfp4_linear_stream_k", "--sample", "2"});
+  compile("sm_90a", "nvfp4_linear", "777x5120x8192",
+          {"--family", "sm90_nvfp4_linear_stream_k", "--sample", "2"});
   for (const char* shape : {"256x3072x1536", "4096x8192x8192"})
     compile("sm_90a", "mxfp4_gemm", shape, {"--family", "sm90_mxfp4_int8", "--sample", "2"});
   for (const fs::directory_entry& cubin : fs::directory_iterator("out")) {

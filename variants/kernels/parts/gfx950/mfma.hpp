@@ -72,8 +72,8 @@ class Sums {
   }
 
   // The whole wave calls this after the last `add`, and before any branch on a lane. An MFMA reads all 64
-  // lanes, yet clang 20 and 22 move a scaled one, and what prepares its operands, into the branch that uses its
-  // result. A use here prevents that, whatever options the source is compiled with.
+  // lanes, yet clang 20 and 22 move a scaled one, and what prepares its operands, into the branch that uses
+  // its result. A use here prevents that, whatever options the source is compiled with.
   TB_FN void pin() const {
 #if !defined(TILEBOOK_MODEL)
     TB_UNROLL

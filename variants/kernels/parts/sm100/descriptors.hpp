@@ -5,8 +5,8 @@
 
 namespace tilebook::sm100 {
 
-// A place in shared memory as descriptors count it, in units of 16 bytes. Every place fits the field, so adding
-// to one needs no mask, and a descriptor costs one addition.
+// A place in shared memory as descriptors count it, in units of 16 bytes. Every place fits the field, so
+// adding to one needs no mask, and a descriptor costs one addition.
 TB_FN u32 descriptor_address(const void* start) { return (shared_address(start) & 0x3FFFF) >> 4; }
 
 // A K-major matrix whose groups of 8 rows are `stride` bytes apart.

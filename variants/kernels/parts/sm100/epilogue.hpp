@@ -35,8 +35,8 @@ TB_FN void store_row(const Tile& tile, const float (&sums)[Config::kMatrices][kC
   TB_UNROLL
   for (int i = 0; i < kCount; i += 8) {
     tile.store<kInside>(threadIdx.x % kTileM, column + i,
-               make_uint4(Config::pair(sums, i), Config::pair(sums, i + 2), Config::pair(sums, i + 4),
-                          Config::pair(sums, i + 6)));
+                        make_uint4(Config::pair(sums, i), Config::pair(sums, i + 2),
+                                   Config::pair(sums, i + 4), Config::pair(sums, i + 6)));
   }
 }
 
@@ -51,7 +51,8 @@ TB_FN void store_fragment(const Tile& tile, u32 address, int row, int column) {
   const int lane = threadIdx.x % 32;
   TB_UNROLL
   for (int i = 0; i < 16; i += 2) {
-    tile.store<kInside>(row + lane / 4 + i / 2 % 2 * 8, column + i / 4 * 8 + lane % 4 * 2, Config::pair(sums, i));
+    tile.store<kInside>(row + lane / 4 + i / 2 % 2 * 8, column + i / 4 * 8 + lane % 4 * 2,
+                        Config::pair(sums, i));
   }
 }
 
@@ -73,8 +74,8 @@ TB_FN void store_share(const Tile& tile, u32 address, int row, int share) {
   }
 }
 
-// The epilogue's warps call this. `kFragments` chooses the shape of their loads: 16x256b, or else 32x32b. Only a
-// warp at the result's edge guards its stores.
+// The epilogue's warps call this. `kFragments` chooses the shape of their loads: 16x256b, or else 32x32b.
+// Only a warp at the result's edge guards its stores.
 template <bool kFragments, class Config>
 TB_FN void store_tile(const Pipeline<Config>& pipeline, const Tile& tile) {
   const u32 address = pipeline.await_sums();

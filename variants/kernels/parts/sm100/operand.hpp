@@ -5,9 +5,9 @@
 
 namespace tilebook::sm100 {
 
-// The rows of A that the block at row `m` loads. TMA fills rows beyond a matrix slowly, so the last tile has a
-// map whose box ends with A. The slab's other rows hold anything, and spoil only sums that are not stored. A
-// block that only fills up a cluster loads the last tile too.
+// The rows of A that the block at row `m` loads. TMA fills rows beyond a matrix slowly, so the last tile has
+// a map whose box ends with A. The slab's other rows hold anything, and spoil only sums that are not stored.
+// A block that only fills up a cluster loads the last tile too.
 struct RowsOfA {
   int first, count;
 

@@ -204,8 +204,7 @@ class Pipeline {
     TB_UNROLL
     for (int atom = 0; atom < kAtoms; ++atom) {
       const u32 from = slab + atom * kAtomBytes / 16;
-      ptx::tcgen05_cp_32x128b_warpx4<kCtas>(a_scales(i * kAtoms + atom),
-                                            atom_descriptor(from + kAScales));
+      ptx::tcgen05_cp_32x128b_warpx4<kCtas>(a_scales(i * kAtoms + atom), atom_descriptor(from + kAScales));
       TB_UNROLL
       for (int matrix = 0; matrix < kMatrices; ++matrix) {
         ptx::tcgen05_cp_32x128b_warpx4<kCtas>(b_scales(i * kAtoms + atom, matrix),
@@ -228,13 +227,13 @@ class Pipeline {
       const u32 instruction =
           instruction_descriptor(kCtas * kTileM, kWidth, Config::kScaling, k % kStepsPerAtom * 2);
       const u64 a = operand_descriptor(from);
-      ptx::tcgen05_mma<kCtas, Config::kScaling, kFirst>(
-          tensor_memory_, a, operand_descriptor(from + kB), instruction, a_scales(atom),
-          b_scales(atom, 0) + half, accumulate || k > 0);
+      ptx::tcgen05_mma<kCtas, Config::kScaling, kFirst>(tensor_memory_, a, operand_descriptor(from + kB),
+                                                        instruction, a_scales(atom), b_scales(atom, 0) + half,
+                                                        accumulate || k > 0);
       if constexpr (kMatrices == 2 && !kMerged) {
         ptx::tcgen05_mma<kCtas, Config::kScaling, kSecond>(
-            tensor_memory_ + kWidth, a, operand_descriptor(from + kB + kMatrixUnits), instruction, a_scales(atom),
-            b_scales(atom, 1) + half, accumulate || k > 0);
+            tensor_memory_ + kWidth, a, operand_descriptor(from + kB + kMatrixUnits), instruction,
+            a_scales(atom), b_scales(atom, 1) + half, accumulate || k > 0);
       }
     }
   }

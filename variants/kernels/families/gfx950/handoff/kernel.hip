@@ -41,11 +41,11 @@ TB_FN void multiply_tile(const Operands& in, u32 index, const KRange& range,
   const u32 row = index / kAlongN * TILE_M, column = index % kAlongN * kColumns;
   TileSums<kColumns> sums;
   main_loop<Config>(sums,
-                 PackedTiles<Config, Packed<Config, true>, TILE_M / SIDE, Config::kChunkSteps>{
-                     quantized_rows<Config>(in.workspace, row, in.M)},
-                 PackedTiles<Config, Weights, kColumns / SIDE, Config::kChunkSteps>{
-                     {in.b, in.b_scales, column, Config::kN}},
-                 range);
+                    PackedTiles<Config, Packed<Config, true>, TILE_M / SIDE, Config::kChunkSteps>{
+                        quantized_rows<Config>(in.workspace, row, in.M)},
+                    PackedTiles<Config, Weights, kColumns / SIDE, Config::kChunkSteps>{
+                        {in.b, in.b_scales, column, Config::kN}},
+                    range);
   reduction.template reduce<WAVES * kLanes>(sums, [&](Coord coord, auto floats) TB_INLINED {
     if (row + coord.row < in.M && column + coord.column < Config::kN)
       write((row + coord.row) * Config::kN + column + coord.column, floats);

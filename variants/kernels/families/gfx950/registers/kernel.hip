@@ -45,12 +45,12 @@ extern "C" __global__ void __launch_bounds__(WAVES* kLanes, OCCUPANCY)
   WaveSums sums;
   if constexpr (QUANTIZE == "first_step") {
     main_loop<Config>(sums,
-                   PackedTiles<Config, Packed<Config, true>, kRowTiles, Config::kChunkSteps>{
-                       quantized_rows<Config>(a, tile.row, M)},
-                   weights, range);
+                      PackedTiles<Config, Packed<Config, true>, kRowTiles, Config::kChunkSteps>{
+                          quantized_rows<Config>(a, tile.row, M)},
+                      weights, range);
   } else {
-    main_loop<Config>(sums, RawTiles<kRowTiles, Config::kChunkSteps>{RawRows<Config>(a, tile.row, M)}, weights,
-                   range);
+    main_loop<Config>(sums, RawTiles<kRowTiles, Config::kChunkSteps>{RawRows<Config>(a, tile.row, M)},
+                      weights, range);
   }
 
   // Epilogue: add the waves' sums, and store them or this workgroup's part of them.

@@ -14,9 +14,10 @@ struct Config : Defaults, GatedOutput {
 using Gemm = Pipeline<Config>;
 
 extern "C" __global__ void __launch_bounds__(Gemm::kThreads)
-    dual_gemm(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap a_last_map, const __grid_constant__ TensorMap b1_map,
-              const __grid_constant__ TensorMap b2_map, const u8* a_scales, const u8* b1_scales,
-              const u8* b2_scales, u16* c, int M, int N, u64 a_policy, u64 b_policy) {
+    dual_gemm(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap a_last_map,
+              const __grid_constant__ TensorMap b1_map, const __grid_constant__ TensorMap b2_map,
+              const u8* a_scales, const u8* b1_scales, const u8* b2_scales, u16* c, int M, int N,
+              u64 a_policy, u64 b_policy) {
   constexpr bool kRowsFirst = ORDER == "m";
   const int m = (kRowsFirst ? blockIdx.x : blockIdx.y) * kTileM;
   const int n = (kRowsFirst ? blockIdx.y : blockIdx.x) * TILE_N;

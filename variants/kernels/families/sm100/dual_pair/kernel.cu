@@ -17,10 +17,11 @@ using Gemm = Pipeline<Config>;
 // Only a tensor copy can count its bytes in the other block, so the scales have maps too: words by atoms by
 // tiles.
 extern "C" __global__ void __launch_bounds__(Gemm::kThreads)
-    dual_gemm_pair(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap a_last_map, const __grid_constant__ TensorMap b1_map,
-                   const __grid_constant__ TensorMap b2_map, const __grid_constant__ TensorMap a_scales,
-                   const __grid_constant__ TensorMap b1_scales, const __grid_constant__ TensorMap b2_scales,
-                   u16* c, int M, int N, u64 a_policy, u64 b_policy) {
+    dual_gemm_pair(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap a_last_map,
+                   const __grid_constant__ TensorMap b1_map, const __grid_constant__ TensorMap b2_map,
+                   const __grid_constant__ TensorMap a_scales, const __grid_constant__ TensorMap b1_scales,
+                   const __grid_constant__ TensorMap b2_scales, u16* c, int M, int N, u64 a_policy,
+                   u64 b_policy) {
   const int m = blockIdx.x * kTileM;
   const int n = blockIdx.y * TILE_N;
   const int rank = ptx::cluster_rank();

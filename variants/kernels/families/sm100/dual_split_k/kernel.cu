@@ -13,9 +13,10 @@ struct Config : Defaults, GatedOutput {
 using Gemm = Pipeline<Config>;
 
 extern "C" __global__ void __launch_bounds__(Gemm::kThreads)
-    dual_gemm_split_k(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap a_last_map, const __grid_constant__ TensorMap b1_map,
-                      const __grid_constant__ TensorMap b2_map, const u8* a_scales, const u8* b1_scales,
-                      const u8* b2_scales, u16* c, int M, int N, u64 a_policy, u64 b_policy) {
+    dual_gemm_split_k(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap a_last_map,
+                      const __grid_constant__ TensorMap b1_map, const __grid_constant__ TensorMap b2_map,
+                      const u8* a_scales, const u8* b1_scales, const u8* b2_scales, u16* c, int M, int N,
+                      u64 a_policy, u64 b_policy) {
   const int m = blockIdx.y * kTileM;
   const int n = blockIdx.x / SPLIT_K * TILE_N;
   const SplitK<Config> split(TB_K / kSlabK);

@@ -42,9 +42,9 @@ extern "C" __global__ void quantize(const Array<uint4, 4>* a, uint4* codes, u8* 
 // K need not be whole slabs, so the scales have maps too (words by atoms by tiles), which fill the rest with
 // zeros.
 extern "C" __global__ void __launch_bounds__(Gemm::kThreads)
-    multiply(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap a_last_map, const __grid_constant__ TensorMap b_map,
-             const __grid_constant__ TensorMap a_scales, const __grid_constant__ TensorMap b_scales, u16* c,
-             int M, int N, int K, u64 b_policy) {
+    multiply(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap a_last_map,
+             const __grid_constant__ TensorMap b_map, const __grid_constant__ TensorMap a_scales,
+             const __grid_constant__ TensorMap b_scales, u16* c, int M, int N, int K, u64 b_policy) {
   const int m = blockIdx.y * kTileM;
   const int n = blockIdx.x / SPLIT_K * TILE_N;
 #if TB_SPLIT_K > 1
@@ -72,8 +72,8 @@ extern "C" __global__ void __launch_bounds__(Gemm::kThreads)
     ptx::wait_for_previous_step();
     const RowsOfA rows(m, M);
     gemm.load(steps, rows.count, [&](Gemm::Slab& slab, int index, u32 barrier) {
-      ptx::tensor_load_3d(shared_address(slab.a), &rows.map(a_map, a_last_map), (first + index) * kSlabRow, m, 0, barrier,
-                          ptx::kEvictNormal);
+      ptx::tensor_load_3d(shared_address(slab.a), &rows.map(a_map, a_last_map), (first + index) * kSlabRow, m,
+                          0, barrier, ptx::kEvictNormal);
       ptx::tensor_load_3d(shared_address(slab.a_scales), &a_scales, 0, (first + index) * Gemm::kAtoms,
                           m / kAtomRows, barrier, ptx::kEvictNormal);
       if (index >= STAGES) load_b(slab, index, barrier);

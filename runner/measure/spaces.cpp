@@ -1,4 +1,4 @@
-#include "tuner/sweep/spaces.hpp"
+#include "runner/measure/spaces.hpp"
 
 #include <algorithm>
 #include <cmath>
