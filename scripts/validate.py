@@ -1,4 +1,4 @@
-"""Checks every family on one device, times the leaderboard shapes as their leaderboards do, and writes one file."""
+"""Checks every family on one device, times the leaderboard shapes as their leaderboards do, and writes a report and the submissions."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 Record = dict[str, Any]
+LEADERBOARD = Path(__file__).resolve().parents[1] / "examples/leaderboard"
 
 
 class Refused(Exception):
@@ -63,7 +64,7 @@ class Validation:
 
         # A preset goes into the book first, so that a short sweep cannot miss it.
         presets: list[Record] = []
-        for name in board["presets"].get(self.device["arch"], []):
+        for name in board["presets"] if self.device["arch"] in board["archs"] else []:
             shape = name.rpartition("_")[2]
             if shape not in shapes:
                 continue
@@ -89,6 +90,15 @@ class Validation:
                     "winner": winner,
                 }
             )
+
+    def write_submission(self, op: str, file: Path) -> None:
+        shapes = ["--shape", *self.options.shape] if self.options.shape else []
+        command = [sys.executable, LEADERBOARD / "make_submission.py", op, "--db", self.book, *shapes]
+        if (
+            subprocess.run([*command, "--out", file.resolve()], stdout=sys.stderr, check=False).returncode
+            != 0
+        ):
+            self.problems.append(f"{op} has no submission")
 
     def fastest(self, op: str, shape: str, records: list[Record]) -> Record | None:
         """The leaderboards rank by the mean of the samples, where the book's own time is their median."""
@@ -189,10 +199,14 @@ def choose_device(wanted: str | None) -> Record:
 
 
 def main() -> int:
-    boards: Record = json.loads(Path(__file__).with_name("leaderboards.json").read_text())
+    boards: Record = json.loads((LEADERBOARD / "tasks.json").read_text())
     options = parse_options(list(boards))
     boards = {op: board for op, board in boards.items() if options.op in (None, op)}
     device = choose_device(options.device)
+    submissions = {op: options.out.with_name(f"{options.out.stem}-{op}.py") for op in boards}
+    for file in (options.out, *submissions.values()):
+        if file.exists():
+            raise Refused(f"{file} exists; remove it, or give another --out")
     # The file is opened first, so that a place which cannot be written is found before the work and not after it.
     with (
         zipfile.ZipFile(options.out, "x", zipfile.ZIP_DEFLATED) as out,
@@ -205,14 +219,17 @@ def main() -> int:
                     validation.run(op, board)
                 except Refused as refusal:
                     validation.problems.append(str(refusal))
+            for op, file in submissions.items():
+                validation.write_submission(op, file)
         except KeyboardInterrupt:
             validation.problems.append("interrupted")
         report = validation.report(boards)
         results = {"format": 1, "device": device, "checks": validation.checks, "times": validation.times}
         out.writestr("report.txt", report)
         out.writestr("results.json", json.dumps(results, indent=1))
-        if validation.book.exists():
-            out.write(validation.book, validation.book.name)
+        for file in (validation.book, *submissions.values()):
+            if file.exists():
+                out.write(file, file.name)
         failed = bool(validation.failures())
     print(report, end="")
     print(f"Wrote {options.out}; that is the file to send back.", file=sys.stderr)

@@ -16,14 +16,22 @@ std::string export_dispatch(const ExportPlan& plan);
 
 struct SourceExport {
   std::string text;
-  std::vector<std::string> flags;  // for nvcc, or the host compiler
+  std::vector<std::string> flags;  // for nvcc, hipcc or the host compiler
 };
 
-/// One C++ or CUDA file with the kernels, packing, launch code and dispatch. The table must be `launchable`.
+enum class Language { cpp, cuda, hip };
+
+/// That of the table's kernels. On HIP's NVIDIA platform it is CUDA.
+Language export_language(const ExportPlan& plan);
+
+/// One file with the kernels, packing, launch code and dispatch. The table must be `launchable`.
 /// Throws if that file would not compute what the book's binaries do.
 SourceExport export_source(const ExportPlan& plan);
 
-/// That file inside a Python module which builds it with PyTorch's `load_inline`.
-std::string export_torch(const ExportPlan& plan, const SourceExport& source);
+/// Such a file for each set of compiler options among the variants. Each takes only the shapes of its own.
+std::vector<SourceExport> export_sources(const ExportPlan& plan);
+
+/// Those files inside a Python module which builds them with PyTorch's `load_inline`.
+std::string export_torch(const ExportPlan& plan);
 
 }  // namespace tilebook::reports

@@ -147,13 +147,6 @@ constexpr Choice best(@BEST_PARAMETERS@) { return detail::choose({@KEY@}, detail
 }  // namespace @NAMESPACE@
 )code";
 
-template <class Item>
-std::vector<Item> dynamic_last(std::vector<Item> items, std::size_t dynamic) {
-  const auto place = items.begin() + static_cast<std::ptrdiff_t>(dynamic);
-  std::rotate(place, place + 1, items.end());
-  return items;
-}
-
 // A variant's requirements, that it was tried on such shapes, and that its grids and 32-bit arguments fit.
 std::string condition_of(const detail::TableVariant& variant, const CppWriter& writer) {
   const Recipe& recipe = variant.recipe();

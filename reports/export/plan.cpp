@@ -8,6 +8,7 @@
 #include <set>
 
 #include "db/store/store.hpp"
+#include "variants/core/text.hpp"
 
 namespace tilebook::reports {
 namespace {
@@ -99,9 +100,7 @@ class Evidence {
 class Planner {
  public:
   Planner(const Table& table, std::size_t max_variants)
-      : plan_{table}, data_(plan_.data()), limit_(max_variants) {}
-
-  ExportPlan plan() {
+      : plan_{table}, data_(plan_.data()), limit_(max_variants) {
     if (data_.tuned().empty())
       throw NotInBook(data_.path() + " has no winner of " + data_.section().op +
                       " that can be exported with these options");
@@ -109,25 +108,58 @@ class Planner {
       throw Error(
           data_.section().op +
           " has no dimension to choose by, so there is nothing to export; `tuner best` names its winner");
+  }
+
+  ExportPlan plan() {
     std::ranges::transform(data_.tuned(), std::back_inserter(assigned_), winner_of);
     for (const Cell& cell : assigned_) index_of(cell.variant);
     const std::size_t winners = plan_.variants.size();
     if (limit_ != 0 && winners > limit_) keep_fewer();
     for (const Series& series : data_.series()) add_rules(series);
+    conclude(assigned_.size());
+    if (limit_ != 0) plan_.summary += describe_loss(winners);
+    return plan_;
+  }
+
+  ExportPlan plan_for(const std::vector<Shape>& shapes) {
+    const detail::Section& section = data_.section();
+    std::map<Shape, Shape> ordered;  // as the rules are
+    for (const Shape& shape : shapes) {
+      if (shape.size() != section.dims.size()) {
+        throw Error(fmt::format("{} cannot take the shape {}: its shapes are {}", section.op,
+                                format_shape(shape), join(section.dims, "x")));
+      }
+      ordered.emplace(dynamic_last(shape, section.dynamic), shape);
+    }
+    std::size_t tuned = 0;
+    for (const auto& [order, shape] : ordered) {
+      const std::optional<Choice> choice = data_.best(shape, false);
+      if (!choice) {
+        throw NotInBook(fmt::format("{} has no variant of {} for {} in the layout {}; sweep that shape",
+                                    data_.path(), section.op, format_shape(shape), section.layout));
+      }
+      plan_.rules.push_back(
+          {shape, index_of(TableData::row_of(*choice).variant), choice->exact() ? choice->time_us() : 0});
+      tuned += choice->exact() ? 1 : 0;
+    }
+    conclude(tuned);
+    if (tuned < ordered.size()) plan_.summary += fmt::format(" and {} guessed", ordered.size() - tuned);
+    return plan_;
+  }
+
+ private:
+  void conclude(std::size_t tuned_shapes) {
     for (const TableVariant* variant : plan_.variants) {
       for (const detail::ProgramRow* row : {variant->row().program, variant->row().packer}) {
         if (row != nullptr && !row->is_intact())
           throw Error(data_.path() + " is damaged: a program does not match its hash");
       }
     }
-    plan_.summary = fmt::format("{} variant{} for {} tuned shape{}", plan_.variants.size(),
-                                plan_.variants.size() == 1 ? "" : "s", assigned_.size(),
-                                assigned_.size() == 1 ? "" : "s");
-    if (limit_ != 0) plan_.summary += describe_loss(winners);
-    return plan_;
+    plan_.summary =
+        fmt::format("{} variant{} for {} tuned shape{}", plan_.variants.size(),
+                    plan_.variants.size() == 1 ? "" : "s", tuned_shapes, tuned_shapes == 1 ? "" : "s");
   }
 
- private:
   std::size_t index_of(const TableVariant* variant) {
     const auto [place, added] = places_.try_emplace(variant, plan_.variants.size());
     if (added) plan_.variants.push_back(variant);
@@ -219,6 +251,10 @@ class Planner {
 
 ExportPlan plan_export(const Table& table, std::size_t max_variants) {
   return Planner(table, max_variants).plan();
+}
+
+ExportPlan plan_export(const Table& table, const std::vector<Shape>& shapes) {
+  return Planner(table, 0).plan_for(shapes);
 }
 
 }  // namespace tilebook::reports

@@ -2,6 +2,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 
 #include "db/lookup/signature.hpp"
 #include "reports/export/code.hpp"
@@ -28,7 +30,7 @@ constexpr std::string_view kFile = R"code(// @OP@ for @DEVICE@, as Tilebook tune
 @DECLARATIONS@//     }
 //
 @TENSORS@
-@BACKEND_INCLUDES@@SOURCES@#include <array>
+@PROLOGUE@@SOURCES@#include <array>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -86,40 +88,74 @@ std::string for_a_shell(std::vector<std::string> words) {
   return join(words, " ");
 }
 
+struct LanguageTexts {
+  std::string_view compiler, prologue, support, stream_type;
+};
+
+// In the order of Language.
+constexpr LanguageTexts kLanguages[] = {{"c++", "", kCpuSupport, ""},
+                                        {"nvcc", kCudaIncludes, kCudaSupport, "cudaStream_t"},
+                                        {"hipcc", kHipPrologue, kHipSupport, "hipStream_t"}};
+
+TunedFlags flags_of(const detail::TableVariant& variant, bool cpu) {
+  const detail::ShortlistRow& row = variant.row();
+  TunedFlags flags(row.name.text(), row.program->options, cpu);
+  if (!Embedder::includes_a_library(*row.program, flags)) flags.folders.clear();
+  return flags;
+}
+
+void refuse_scalars_and_strides(const detail::Signature& signature, const std::string& op) {
+  std::vector<std::string> refused;
+  for (const Recipe::Scalar& scalar : signature.scalars) refused.push_back("the scalar " + scalar.name);
+  for (const Buffer& tensor : signature.tensors) {
+    if (tensor.strided) refused.push_back("the strides of " + tensor.name);
+  }
+  if (!refused.empty()) {
+    throw Error(fmt::format("this export cannot pass {} to {}; use --format header, or launch from the book",
+                            join(refused, ", "), op));
+  }
+}
+
 class SourceWriter {
  public:
-  explicit SourceWriter(const ExportPlan& plan)
+  // The file holds the plan's variants that have these indices.
+  SourceWriter(const ExportPlan& plan, std::vector<std::size_t> held)
       : plan_(plan),
+        held_(std::move(held)),
         section_(plan.section()),
         signature_(plan.data()),
         code_(section_.dims),
-        cpu_(section_.backend == "cpu") {
-    if (!cpu_ && section_.backend != "cuda") {
-      throw Error(
-          fmt::format("source is exported for cpu and cuda, not for {}; --format header serves any device",
-                      quote(section_.backend)));
-    }
+        language_(export_language(plan)),
+        cpu_(language_ == Language::cpp) {
+    refuse_scalars_and_strides(signature_, section_.op);
   }
 
   SourceExport write() {
     write_packing();
+    write_takes();
     write_workspace();
     write_run();
     const TunedFlags flags = merged_flags();
     SourceExport result{.flags = command_line(flags)};
+    const LanguageTexts& texts = kLanguages[static_cast<int>(language_)];
+    const bool streams = !plan_.default_stream;
     const std::string support =
-        fill_in(cpu_ ? kCpuSupport : kCudaSupport,
-                {{"OP", section_.op}, {"THREADS", std::to_string(detail::units_of(section_.device))}});
+        fill_in(texts.support,
+                {{"OP", section_.op},
+                 {"THREADS", std::to_string(detail::units_of(section_.device))},
+                 {"STREAM_MEMBER", streams ? "  void* stream;\n" : ""},
+                 {"STREAM", streams ? fmt::format("static_cast<{}>(stream)", texts.stream_type) : "nullptr"},
+                 {"OVERLAP", std::string(streams ? kCudaOverlap : "")}});
     result.text = fill_in(
         kFile, {{"NAMESPACE", export_namespace(plan_)},
                 {"OP", section_.op},
                 {"DEVICE", comment_text(section_.device)},
                 {"SUMMARY", plan_.summary},
-                {"COMPILER", cpu_ ? "c++" : "nvcc"},
+                {"COMPILER", std::string(texts.compiler)},
                 {"FLAGS", comment_text(for_a_shell(result.flags))},
                 {"DECLARATIONS", declarations_},
                 {"TENSORS", describe_tensors()},
-                {"BACKEND_INCLUDES", std::string(cpu_ ? "" : kCudaIncludes)},
+                {"PROLOGUE", fill_in(texts.prologue, {{"NAMESPACE", export_namespace(plan_)}})},
                 {"DISPATCH", export_dispatch(plan_)},
                 {"SUPPORT", support},
                 {"PARAMETERS", code_.parameters()},
@@ -142,6 +178,12 @@ class SourceWriter {
         "{} {}({}) {{\n  using namespace detail;\n  using detail::abs, detail::min, detail::max;\n "
         "{}\n{}}}\n\n",
         result, name, parameters, unused, body);
+  }
+
+  // A function that launches. Its `body` has `steps` to do that with.
+  void define_launching(const std::string& name, const std::string& pointers, const std::string& body) {
+    define("void", name, pointers + code_.parameters() + (plan_.default_stream ? "" : ", void* stream"),
+           (cpu_ || plan_.default_stream ? "  Steps steps;\n" : "  Steps steps{stream};\n") + body);
   }
 
   static std::string pointers(const std::vector<Buffer>& buffers) {
@@ -176,10 +218,14 @@ class SourceWriter {
     if (cpu_)
       return fmt::format("steps.launch({}, {}, {}{});", kernel, code_.list(step.grid),
                          code_.expr(step.threads), rest);
+    if (language_ == Language::hip) {
+      return fmt::format("steps.launch({}, {}, {}, {}{});", kernel, code_.list(step.grid),
+                         code_.list(step.block), code_.expr(step.smem), rest);
+    }
     // Overlap came with sm_90.
     const std::string number = section_.arch.substr(section_.arch.find('_') + 1);
-    const bool overlap =
-        step.overlap && parse_integer(number.substr(0, number.find_first_of("af"))).value_or(0) >= 90;
+    const bool overlap = step.overlap && !plan_.default_stream &&
+                         parse_integer(number.substr(0, number.find_first_of("af"))).value_or(0) >= 90;
     return fmt::format("steps.launch<{}>({}, {}, {}, {}, {}, {}{});", sites_++, kernel, code_.list(step.grid),
                        code_.list(step.block), code_.list(step.cluster), code_.expr(step.smem), overlap,
                        rest);
@@ -208,7 +254,7 @@ class SourceWriter {
 
   void write_packing() {
     if (signature_.packer_row == nullptr) return;
-    std::string body = "  Steps steps(stream);\n";
+    std::string body;
     for (const Expr& rule : signature_.packer.require) {
       body +=
           fmt::format("  if ({} == 0) throw std::runtime_error(\"{}: the layout cannot take this shape\");\n",
@@ -224,7 +270,7 @@ class SourceWriter {
     TunedFlags flags("the layout " + section_.layout, signature_.packer_row->options, cpu_);
     flags.instructions.clear();
     body += steps_of(*signature_.packer_row, signature_.packer, flags, "  ");
-    define("void", "pack", pointers(signature_.packer.buffers) + code_.parameters() + ", void* stream", body);
+    define_launching("pack", pointers(signature_.packer.buffers), body);
   }
 
   // `statements` gives those of one variant.
@@ -232,13 +278,24 @@ class SourceWriter {
   std::string dispatch(const std::string& when_empty, const Statements& statements) const {
     std::string text = fmt::format("  if ({} == 0) {}\n  switch (variant_for({})) {{\n",
                                    code_.dims()[section_.dynamic], when_empty, code_.arguments());
-    for (std::size_t i = 0; i < plan_.variants.size(); ++i) {
+    for (const std::size_t i : held_) {
       const detail::ShortlistRow& row = plan_.variants[i]->row();
       text +=
           fmt::format("    case {}: {{  // {}\n{}    }}\n", i,
                       comment_text(row.name.family + ":" + row.name.params), statements(*plan_.variants[i]));
     }
+    if (held_.size() < plan_.variants.size())
+      text += fmt::format("    default: throw std::runtime_error(\"{}: another file takes this shape\");\n",
+                          section_.op);
     return text + "  }\n";
+  }
+
+  void write_takes() {
+    std::string labels;
+    for (const std::size_t i : held_) labels += fmt::format("    case {}:\n", i);
+    define("bool", "takes", code_.parameters(),
+           fmt::format("  switch (best({}).index) {{\n{}      return true;\n  }}\n  return {} == 0;\n",
+                       code_.arguments(), labels, code_.dims()[section_.dynamic]));
   }
 
   std::span<const Buffer> workspaces(const detail::TableVariant& variant) const {
@@ -263,12 +320,10 @@ class SourceWriter {
         text += fmt::format("      [[maybe_unused]] void* const {} = take(workspace, {});\n",
                             safe_name(buffer.name), code_.bytes(buffer));
       }
-      return text + steps_of(*variant.row().program, variant.recipe(), flags_of(variant), "      ") +
+      return text + steps_of(*variant.row().program, variant.recipe(), flags_of(variant, cpu_), "      ") +
              "      return;\n";
     };
-    define("void", "run",
-           pointers(signature_.tensors) + "void* workspace, " + code_.parameters() + ", void* stream",
-           "  Steps steps(stream);\n" + dispatch("return;", run));
+    define_launching("run", pointers(signature_.tensors) + "void* workspace, ", dispatch("return;", run));
   }
 
   std::string describe_tensors() const {
@@ -290,17 +345,10 @@ class SourceWriter {
     return text;
   }
 
-  TunedFlags flags_of(const detail::TableVariant& variant) const {
-    const detail::ShortlistRow& row = variant.row();
-    TunedFlags flags(row.name.text(), row.program->options, cpu_);
-    if (!Embedder::includes_a_library(*row.program, flags)) flags.folders.clear();
-    return flags;
-  }
-
   TunedFlags merged_flags() const {
     std::vector<TunedFlags> each;
-    std::ranges::transform(plan_.variants, std::back_inserter(each),
-                           [&](const detail::TableVariant* variant) { return flags_of(*variant); });
+    std::ranges::transform(held_, std::back_inserter(each),
+                           [&](std::size_t i) { return flags_of(*plan_.variants[i], cpu_); });
     TunedFlags merged = merge_flags(each);
     // A packer that only moves integers does the same under any options for the optimizer.
     const bool reals = std::ranges::any_of(signature_.packer.buffers, [](const Buffer& buffer) {
@@ -325,17 +373,21 @@ class SourceWriter {
   std::vector<std::string> command_line(const TunedFlags& flags) const {
     std::vector<std::string> words = {"-std=c++20", "-O3"};
     words.push_back(cpu_ ? "-fopenmp"
-                         : fmt::format("-gencode=arch=compute_{0},code=sm_{0}",
-                                       section_.arch.substr(section_.arch.find('_') + 1)));
+                    : language_ == Language::hip
+                        ? "--offload-arch=" + section_.arch
+                        : fmt::format("-gencode=arch=compute_{0},code=sm_{0}",
+                                      section_.arch.substr(section_.arch.find('_') + 1)));
     for (const std::vector<Flag>& part : {flags.instructions, flags.others, flags.folders})
       std::ranges::copy(flag_words(part), std::back_inserter(words));
     return words;
   }
 
   const ExportPlan& plan_;
+  std::vector<std::size_t> held_;
   const detail::Section& section_;
   detail::Signature signature_;
   CppWriter code_;
+  Language language_;
   bool cpu_;
   Embedder embedder_;
   std::string declarations_;
@@ -345,18 +397,31 @@ class SourceWriter {
 
 }  // namespace
 
+Language export_language(const ExportPlan& plan) {
+  const detail::Section& section = plan.section();
+  if (section.backend == "cpu") return Language::cpp;
+  if (made_of(section.arch, "_") && section.arch.starts_with("sm_")) return Language::cuda;
+  if (made_of(section.arch, "") && section.arch.starts_with("gfx")) return Language::hip;
+  throw Error(
+      fmt::format("source is exported for CPUs, CUDA and HIP, not for {}; --format header serves any device",
+                  quote(section.arch)));
+}
+
 SourceExport export_source(const ExportPlan& plan) {
-  const detail::Signature signature(plan.data());
-  std::vector<std::string> refused;
-  for (const Recipe::Scalar& scalar : signature.scalars) refused.push_back("the scalar " + scalar.name);
-  for (const Buffer& tensor : signature.tensors) {
-    if (tensor.strided) refused.push_back("the strides of " + tensor.name);
-  }
-  if (!refused.empty()) {
-    throw Error(fmt::format("this export cannot pass {} to {}; use --format header, or launch from the book",
-                            join(refused, ", "), plan.section().op));
-  }
-  return SourceWriter(plan).write();
+  std::vector<std::size_t> all(plan.variants.size());
+  std::iota(all.begin(), all.end(), 0);
+  return SourceWriter(plan, all).write();
+}
+
+std::vector<SourceExport> export_sources(const ExportPlan& plan) {
+  std::map<std::vector<std::string>, std::vector<std::size_t>> by_options;
+  for (std::size_t i = 0; i < plan.variants.size(); ++i)
+    by_options[flag_words(flags_of(*plan.variants[i], export_language(plan) == Language::cpp).others)]
+        .push_back(i);
+  std::vector<SourceExport> files;
+  files.reserve(by_options.size());
+  for (const auto& [options, held] : by_options) files.push_back(SourceWriter(plan, held).write());
+  return files;
 }
 
 }  // namespace tilebook::reports

@@ -1,5 +1,5 @@
-// The launch code that a source export carries, for each back end. Both have `Dims`, `clear` and a `Steps`
-// class.
+// The launch code that a source export carries, for each language. Each has a class `Steps`, with `clear` and
+// `launch`.
 #pragma once
 
 #include <string_view>
@@ -9,8 +9,6 @@ namespace tilebook::reports {
 inline constexpr std::string_view kCpuSupport = R"code(// Runs the steps of one call.
 class Steps {
  public:
-  explicit Steps(void* /*stream*/) {}
-
   void clear(void* memory, Size bytes) { std::memset(memory, 0, std::size_t(bytes)); }
 
   // A workspace may have a part for each of the @THREADS@ threads that the kernels were tuned with, so no more run.
@@ -85,36 +83,31 @@ inline CUtensorMap tensor_map(const void* base, int type, unsigned rank, std::ar
 }
 
 // Runs the steps of one call. It is hidden, so that no other export in the process shares its flags.
-class [[gnu::visibility("hidden")]] Steps {
- public:
-  explicit Steps(void* stream) : stream_(static_cast<cudaStream_t>(stream)) {}
+struct [[gnu::visibility("hidden")]] Steps {
+@STREAM_MEMBER@  bool first = true;
 
   void clear(void* memory, Size bytes) {
-    check(cudaMemsetAsync(memory, 0, std::size_t(bytes), stream_));
-    first_ = false;
+    check(cudaMemsetAsync(memory, 0, std::size_t(bytes), @STREAM@));
+    first = false;
   }
 
   // With `overlap` a kernel may start before the step before it ends. SITE numbers the call.
   template <int SITE, class Kernel, class... Args>
-  void launch(Kernel* kernel, Dims grid, Dims block, Dims cluster, Size smem, bool overlap, Args... args) {
+  void launch(Kernel* kernel, Dims grid, Dims block, Dims cluster, Size smem, [[maybe_unused]] bool overlap, Args... args) {
     static std::atomic<std::uint64_t> ready{0};
     if (grid.x * grid.y * grid.z == 0) return;
     const void* function = reinterpret_cast<const void*>(kernel);
     if (smem > 0) allow_shared_memory(function, ready);
 
     cudaLaunchAttribute attributes[2] = {};
-    cudaLaunchConfig_t config = {dim3_of(grid), dim3_of(block), std::size_t(smem), stream_, attributes, 0};
+    cudaLaunchConfig_t config = {dim3_of(grid), dim3_of(block), std::size_t(smem), @STREAM@, attributes, 0};
     if (cluster.x * cluster.y * cluster.z != 1) {
       attributes[0].id = cudaLaunchAttributeClusterDimension;
       attributes[config.numAttrs++].val.clusterDim = {unsigned(cluster.x), unsigned(cluster.y), unsigned(cluster.z)};
     }
-    if (overlap && !first_) {
-      attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
-      attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
-    }
-    void* addresses[] = {&args..., nullptr};
+@OVERLAP@    void* addresses[] = {&args..., nullptr};
     check(cudaLaunchKernelExC(&config, function, addresses));
-    first_ = false;
+    first = false;
   }
 
  private:
@@ -132,9 +125,58 @@ class [[gnu::visibility("hidden")]] Steps {
     check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, most - int(own.sharedSizeBytes)));
     ready |= bit;
   }
+};
+)code";
 
-  cudaStream_t stream_;
-  bool first_ = true;
+inline constexpr std::string_view kCudaOverlap = R"code(    if (overlap && !first) {
+      attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+      attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
+    }
+)code";
+
+// hipRTC had the first two built in.
+inline constexpr std::string_view kHipPrologue = R"code(#include <hip/hip_runtime.h>
+#include <hip/hip_fp16.h>
+#include <cassert>
+#include <cstdint>
+
+namespace @NAMESPACE@::tb_clear {
+
+// ROCm 7.0's memset does not clear inside a graph.
+static __global__ void zero(unsigned char* memory, unsigned long long bytes) {
+  const unsigned long long stride = 16ULL * gridDim.x * blockDim.x;
+  unsigned long long at = 16ULL * (blockIdx.x * blockDim.x + threadIdx.x);
+  for (; at + 16 <= bytes; at += stride) *reinterpret_cast<uint4*>(memory + at) = make_uint4(0, 0, 0, 0);
+  for (; at < bytes; ++at) memory[at] = 0;
+}
+
+static auto tb_kernel_0() { return &zero; }
+
+}  // namespace @NAMESPACE@::tb_clear
+
+)code";
+
+inline constexpr std::string_view kHipSupport = R"code(// Runs the steps of one call.
+struct [[gnu::visibility("hidden")]] Steps {
+@STREAM_MEMBER@
+  void clear(void* memory, Size bytes) {
+    launch(tb_clear::tb_kernel_0(), {min(ceil_div(bytes, 16 * 256), 4096), 1, 1}, {256, 1, 1}, 0, memory, bytes);
+  }
+
+  template <class Kernel, class... Args>
+  void launch(Kernel* kernel, Dims grid, Dims block, Size lds, Args... args) {
+    if (grid.x * grid.y * grid.z == 0) return;
+    // The hardware counts a grid's threads in 32 bits, and HIP does not check that while it captures.
+    if (max(grid.x * block.x, max(grid.y * block.y, grid.z * block.z)) >> 32 != 0)
+      throw std::runtime_error("@OP@: a grid has fewer than 2^32 threads along each axis");
+    void* addresses[] = {&args..., nullptr};
+    const hipError_t status = hipLaunchKernel(reinterpret_cast<const void*>(kernel), dim3_of(grid), dim3_of(block),
+                                              addresses, std::size_t(lds), @STREAM@);
+    if (status != hipSuccess) throw std::runtime_error(std::string("@OP@: ") + hipGetErrorString(status));
+  }
+
+ private:
+  static dim3 dim3_of(Dims dims) { return dim3(unsigned(dims.x), unsigned(dims.y), unsigned(dims.z)); }
 };
 )code";
 

@@ -5,6 +5,7 @@
 
 #include "runner/compile/rtc.hpp"
 #include "runner/launch/rocm.hpp"
+#include "variants/space/registry.hpp"
 
 namespace tilebook {
 namespace {
@@ -56,7 +57,12 @@ using ::intptr_t, ::uintptr_t, ::size_t;
 
 StandInHeaders stand_ins() {
   StandInHeaders headers;
-  headers.add("hip/hip_runtime.h hip/hip_fp16.h hip/hip_bf16.h hip/hip_bfloat16.h", "");  // all built in
+  headers.add("hip/hip_runtime.h hip/hip_fp16.h hip/hip_bfloat16.h", "");  // all built in
+  // This one is built in only from ROCm 6.4 on.
+  const std::filesystem::path own = data_folder() / "hip";
+  headers.add("hip/hip_bf16.h", "#if HIP_VERSION_MAJOR * 100 + HIP_VERSION_MINOR < 604\n" +
+                                    read_file(own / "hip/hip_bf16.h") + "#endif\n");
+  headers.add("tilebook/hip/narrow_floats.hpp", read_file(own / "tilebook/hip/narrow_floats.hpp"));
   headers.add("cstdint stdint.h", kIntegers);
   return headers;
 }

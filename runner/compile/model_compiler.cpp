@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "runner/compile/cluster_dims.hpp"
 #include "runner/compile/external.hpp"
 #include "variants/core/target.hpp"
 #include "variants/space/registry.hpp"
@@ -87,14 +88,14 @@ std::string version() {
 
 std::vector<std::string> command_for(const CompileJob& job) {
   const Target target = target_for_arch(job.arch);
-  std::vector<std::string> command = {find_clang(), "-I" + headers().string(), "-include",
-                                      "tilebook/model/" + target.backend + ".hpp"};
+  std::vector<std::string> command = {find_clang(), "-I" + headers().string(), "-I" + hip_headers().string(),
+                                      "-include", "tilebook/model/" + target.backend + ".hpp"};
   command.insert(command.end(), std::begin(kFlags), std::end(kFlags));
   if (target.backend == "cuda") {
     command.push_back(fmt::format("-D__CUDA_ARCH__={}0", target[Limit::cc]));
   } else {
     command.insert(command.end(), std::begin(kHipFlags), std::end(kHipFlags));
-    command.insert(command.end(), {"-I" + hip_headers().string(), fmt::format("-D__{}__", target.arch)});
+    command.push_back(fmt::format("-D__{}__", target.arch));
   }
   for (const Flag& flag : parse_flags(job.flags)) {
     if (flag.kind != Flag::Kind::other) command.insert(command.end(), flag.words.begin(), flag.words.end());
@@ -110,6 +111,15 @@ Binary compile(const CompileJob& job) {
     wrapped.entries[i] = fmt::format("tb_entry_{}", i);
     wrapped.epilogue += fmt::format("TB_MODEL_ENTRY({}, {})\n", wrapped.entries[i], job.entries[i]);
   }
+  Binary binary = compile_with(command_for(job), wrapped, ".cpp");
+  if (!has_cluster_dims(binary.bytes)) return binary;
+
+  CompileJob named = job;
+  named.epilogue += name_entries(job.entries);
+  Binary llvm =
+      compile_with(command_for(job), named, ".cpp", {"-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"});
+  if (!llvm.ok) return llvm;
+  wrapped.epilogue += define_cluster_dims(llvm.bytes);
   return compile_with(command_for(job), wrapped, ".cpp");
 }
 

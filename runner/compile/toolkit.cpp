@@ -16,8 +16,9 @@ struct FirstRelease {
 };
 
 // CUDA 12.0 knows the architectures before these.
-constexpr FirstRelease kFirstReleases[] = {{"sm_100", {12, 8}}, {"sm_101", {12, 8}}, {"sm_103", {12, 9}},
-                                           {"sm_110", {13, 0}}, {"sm_120", {12, 8}}, {"sm_121", {12, 9}}};
+constexpr FirstRelease kFirstReleases[] = {{"sm_100f", {12, 9}}, {"sm_100", {12, 8}}, {"sm_101", {12, 8}},
+                                           {"sm_103", {12, 9}},  {"sm_110", {13, 0}}, {"sm_120f", {12, 9}},
+                                           {"sm_120", {12, 8}},  {"sm_121", {12, 9}}};
 
 Release release_for(const std::string& arch) {
   const auto* first = std::ranges::find_if(

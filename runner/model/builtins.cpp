@@ -47,7 +47,11 @@ void access(const void* address, u64 bytes, Access kind, const void* site) {
   if (Thread::current().on_stack(address) || bytes == 0) return;
   Thread& thread = Thread::enter(site);
   if (kind == Access::poll) thread.poll(address);
-  check_access(thread, address, bytes, {.write = kind == Access::write, .signal = kind == Access::poll});
+  // clang gives a volatile access the cache bits of an atomic one at system scope.
+  check_access(thread, address, bytes,
+               {.write = kind == Access::write || kind == Access::post,
+                .signal = kind == Access::poll,
+                .coherent = kind == Access::poll || kind == Access::post});
 }
 
 void misaligned(const void* address, const void* site) {

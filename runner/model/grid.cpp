@@ -1,5 +1,7 @@
 #include "runner/model/grid.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <memory>
 
@@ -24,6 +26,20 @@ Occupancy occupancy_limits(const Target& target, std::int64_t threads) {
 
 std::int64_t round_up(std::int64_t value, std::int64_t step) { return (value + step - 1) / step * step; }
 
+// A kernel with `__cluster_dims__` gets those clusters, and its launch may only repeat them.
+std::array<unsigned, 3> cluster_of(const Kernel& kernel, const KernelCall& call, const Target& target) {
+  constexpr std::array<unsigned, 3> kNone = {1, 1, 1};
+  std::array<unsigned, 3> asked = call.cluster;
+  std::ranges::replace(asked, 0U, 1U);
+  if (kernel.cluster[0] == 0) return asked;
+  if (target[Limit::cc] < 90) throw Error(target.arch + " has no __cluster_dims__");
+  if (asked != kNone && asked != kernel.cluster) {
+    throw Error(fmt::format("the launch has clusters of ({}), but the kernel has __cluster_dims__({})",
+                            fmt::join(asked, ", "), fmt::join(kernel.cluster, ", ")));
+  }
+  return kernel.cluster;
+}
+
 }  // namespace
 
 Grid::Grid(Machine& machine, const Kernel& kernel, const KernelCall& call)
@@ -34,8 +50,8 @@ Grid::Grid(Machine& machine, const Kernel& kernel, const KernelCall& call)
           fmt::format("the launch has {} {}, but {} allows 1 to {}", value, what, target().arch, most));
     }
   };
+  call_.cluster = cluster_of(kernel, call, target());
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    call_.cluster[axis] = std::max(call.cluster[axis], 1U);
     limit("blocks along an axis", call.grid[axis],
           axis == 0 || target().backend != "cuda" ? INT32_MAX : 65535);
     limit("threads along an axis", call.block[axis],

@@ -67,6 +67,12 @@ std::string with_weak_shared_arrays(std::string_view binary) {
   return bytes;
 }
 
+std::array<unsigned, 3> cluster_dims(const Library& library, const std::string& entry) try {
+  return *static_cast<const std::array<unsigned, 3>*>(library.symbol(entry + "_cluster"));
+} catch (const Error&) {
+  return {};  // the compiler defines it only for a kernel that has the attribute
+}
+
 }  // namespace
 
 KernelModule::KernelModule(std::string_view binary)
@@ -86,7 +92,8 @@ void* KernelModule::function(const std::string& symbol) {
   base_ = reinterpret_cast<std::uintptr_t>(found.dli_fbase);
   // The loader's name for it, under /proc/self, would mean another file to another process.
   path_ = fmt::format("/proc/{}/fd/{}", getpid(), std::filesystem::path(found.dli_fname).filename().string());
-  return &kernels_.emplace_back(Kernel{reinterpret_cast<void (*)(void**)>(entry), this});
+  return &kernels_.emplace_back(
+      Kernel{reinterpret_cast<void (*)(void**)>(entry), this, cluster_dims(library_, symbol)});
 }
 
 bool KernelModule::holds(const void* address, std::size_t bytes, bool write) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <string>
@@ -18,6 +19,7 @@ class KernelModule;
 struct Kernel {
   void (*entry)(void** args);
   const KernelModule* module;
+  std::array<unsigned, 3> cluster{};  // from its `__cluster_dims__`; zeros if it has none
 };
 
 /// GPU source compiled for the model, as a shared object.

@@ -91,11 +91,12 @@ void GlobalRaces::check_read(const Word& word, std::uint32_t reader, bool cohere
   if (word.writer == 0 || word.writer == reader) return;
   const Block& writer = blocks_[word.writer];
   if (word.coherent == 0 && writer.released <= word.time)
-    fault("race: this reads what {} wrote, but that was neither atomic nor released at agent scope",
+    fault("race: this reads what {} wrote, but that was neither atomic, volatile nor released at agent scope",
           writer.name);
   if (!coherent && blocks_[reader].acquired <= word.time)
-    fault("race: this reads what {} wrote, but is neither atomic nor after an acquire at agent scope",
-          writer.name);
+    fault(
+        "race: this reads what {} wrote, but is neither atomic, volatile nor after an acquire at agent scope",
+        writer.name);
 }
 
 }  // namespace tilebook::model

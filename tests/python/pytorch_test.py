@@ -138,9 +138,22 @@ class PyTorch(unittest.TestCase):
         subprocess.run(
             [_tuner(), "export", "--format", "torch", "--device", "cpu", "--out", "scale.py"], check=True
         )
-        layer = runpy.run_path("scale.py")["Layer"](N=16, w=W)
+        module = runpy.run_path("scale.py")
+        layer = module["Layer"](N=16, w=W)
         self.assert_right(layer)
         self.assertRaisesRegex(ValueError, "contiguous", layer, torch.ones(16, 16).T)
+
+        # Weights that come with each call, in the table's layout.
+        run, x, y = module["run"], torch.randn(8, 16), torch.empty(8, 16)
+        turned = layer.weights["turned"]
+        self.assertTrue(torch.equal(run(N=16, x=x, turned=turned), x * W))
+        self.assertIs(run(N=16, x=x, turned=2 * turned, y=y), y)
+        self.assertTrue(torch.equal(y, 2 * x * W))
+        module["bind"](N=16, y=y, turned=turned, x=x)(y, 4 * turned, -x)
+        self.assertTrue(torch.equal(y, -4 * x * W))
+        self.assertRaisesRegex(ValueError, "the tensor turned is missing", run, N=16, x=x)
+        self.assertRaisesRegex(ValueError, "the size N is missing", run, x=x, turned=turned)
+        self.assertRaisesRegex(ValueError, "there is no tensor w", run, N=16, x=x, turned=turned, w=W)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,13 @@ namespace tilebook {
 namespace {
 
 reports::ExportPlan plan(const Arguments& arguments, bool launchable) {
-  if (arguments.has("shape")) throw Error("--shape goes with --format t4; the others hold every tuned shape");
+  if (arguments.has("shape") && arguments.has("max-variants"))
+    throw Error("--shape keeps the variant of each shape, so --max-variants does not go with it");
+  if (arguments.has("default-stream") && !launchable)
+    throw Error("--default-stream goes with --format source or torch");
+  std::vector<Shape> shapes;
+  std::ranges::transform(arguments.all("shape"), std::back_inserter(shapes),
+                         [](const std::string& text) { return parse_shape(text); });
   const Book book = Book::open(book_path(arguments));
   const std::vector<std::string> ops = book.ops();
   if (ops.empty()) throw NotInBook(book.path() + " has no winners");
@@ -23,8 +29,11 @@ reports::ExportPlan plan(const Arguments& arguments, bool launchable) {
   const BookDevice device = book_device(arguments, book, op);
   TableOptions options = table_options(arguments, device);
   options.launchable = launchable;
-  reports::ExportPlan made =
-      reports::plan_export(book.table(op, device.name, options), arguments.integer("max-variants", 0, 1));
+  const Table table = book.table(op, device.name, options);
+  reports::ExportPlan made = shapes.empty()
+                                 ? reports::plan_export(table, arguments.integer("max-variants", 0, 1))
+                                 : reports::plan_export(table, shapes);
+  made.default_stream = arguments.has("default-stream");
   if (!device.note.empty()) fmt::print(stderr, "{}\n", device.note);
   return made;
 }
@@ -38,13 +47,12 @@ std::string header(const Arguments& arguments, std::string& summary) {
 template <bool kTorch>
 std::string source(const Arguments& arguments, std::string& summary) {
   const reports::ExportPlan made = plan(arguments, true);
-  const reports::SourceExport file = reports::export_source(made);
   summary = made.summary;
-  return kTorch ? reports::export_torch(made, file) : file.text;
+  return kTorch ? reports::export_torch(made) : reports::export_source(made).text;
 }
 
 std::string t4(const Arguments& arguments, std::string& /*summary*/) {
-  for (const char* other : {"max-variants", "reproducible", "same-arch"}) {
+  for (const char* other : {"max-variants", "reproducible", "same-arch", "default-stream"}) {
     if (arguments.has(other))
       throw Error(fmt::format("--format t4 holds every result, so --{} does not go with it", other));
   }
@@ -81,7 +89,8 @@ int run(const Arguments& arguments) {
 std::vector<Option> options() {
   std::vector<Option> all = {{"format", "FORMAT", "one of " + format_names()},
                              {"out", "FILE", "where to write; - is standard output"},
-                             {"shape", "SHAPE", "t4: only this shape"},
+                             {"shape", "SHAPE...", "keep only the variants for these shapes; t4 takes one"},
+                             {"default-stream", "", "take no stream, and launch on the default one"},
                              {"max-variants", "N", "keep the N variants that together lose the least"}};
   std::ranges::copy(common_options({"op", "db", "layout", "cache"}, lookup_options()),
                     std::back_inserter(all));

@@ -108,10 +108,11 @@ int usable_cores() {
 
 Target target_for_arch(std::string_view arch) {
   if (arch == "cpu") return cpu_target();
+  const auto cuda = parse_cuda_arch(arch);
   std::string known = "cpu";
   for (const Chip& chip : kChips) {
     known += ", " + std::string(chip.arch);
-    if (arch != chip.arch && (chip.cc == 0 || std::string(arch) + "a" != chip.arch)) continue;
+    if (cuda ? cuda->cc != chip.cc : arch != chip.arch) continue;
     Target target{.backend = chip.cc != 0 ? "cuda" : "hip", .arch = std::string(arch)};
     target[Limit::sms] = chip.sms;
     target[Limit::smem] = chip.smem_kib * 1024;

@@ -86,6 +86,38 @@ TEST_F(Export, FewerVariantsLoseTheLeastAndSaySo) {
   EXPECT_FALSE(fs::exists("none.hpp"));
 }
 
+TEST_F(Export, GivenShapesKeepOnlyTheirVariants) {
+  add_gemm("16x640x64", {tiled(16, 5, "K == 64")});
+  add_gemm("128x640x64", {tiled(64, 9, "K == 64")});
+  add_gemm("16x640x4096", {tiled(8, 50, "K > 1000")});
+  EXPECT_THAT(exported("header", "table.hpp", {"--shape", "9x640x4096", "128x640x64", "128x640x64"}).out,
+              HasSubstr("2 variants for 1 tuned shape and 1 guessed"));
+  write("use.cpp", R"(#include "table.hpp"
+    using tilebook_gemm::best;
+    static_assert(best(128, 640, 64).exact && best(128, 640, 64)->param("TILE") == 64);
+    static_assert(!best(9, 640, 4096).exact && best(9, 640, 4096)->param("TILE") == 8);
+    static_assert(!best(16, 640, 64).exact && best(16, 640, 64)->param("TILE") == 64);)");
+  EXPECT_THAT(run({"c++", "-std=c++17", "-fsyntax-only", "use.cpp"}), Exits(0));
+  EXPECT_THAT(exported("header", "none.hpp", {"--shape", "1x640x128"}).err,
+              HasSubstr("no variant of gemm for 1x640x128"));
+  EXPECT_THAT(exported("header", "none.hpp", {"--shape", "1x640"}), Refuses("its shapes are MxNxK"));
+  EXPECT_THAT(exported("header", "none.hpp", {"--shape", "16x640x64", "--max-variants", "1"}),
+              Refuses("does not go with it"));
+  EXPECT_THAT(exported("header", "none.hpp", {"--default-stream"}), Refuses("source or torch"));
+  EXPECT_FALSE(fs::exists("none.hpp"));
+}
+
+// With ROCm's own headers. tests/examples/leaderboard runs such a file.
+TEST_F(Export, HipSourceBuildsWithHipcc) {
+  if (run({"env", "hipcc", "--version"}).status != 0) GTEST_SKIP() << "no hipcc";
+  add_winners({{{4, 128, 256}, "hip_mxfp4_portable:TILE_M=4,COLUMNS=1,LANES_K=4"}}, "gfx90a", kGpu);
+  ASSERT_THAT(exported("source", "gemm.hip"), Exits(0));
+  EXPECT_THAT(read_file("gemm.hip"), HasSubstr("Size K, void* stream);"));
+  ASSERT_THAT(run(Words{"env"} + compiler_of("gemm.hip") + Words{"-c", "gemm.hip", "-o", "gemm.o"}),
+              Exits(0));
+  EXPECT_THAT(read_file("gemm.o"), HasSubstr("amdgcn-amd-amdhsa--gfx90a"));
+}
+
 TEST_F(Export, TheSourceBuildsAloneAndIsRight) {
   add_scale_rows();
   ASSERT_THAT(exported("source", "scale.cpp", {"--device", "cpu"}), Exits(0));
@@ -97,6 +129,7 @@ TEST_F(Export, TheSourceBuildsAloneAndIsRight) {
       for (int i = 0; i < 70 * 16; ++i) x[i] = w[i % 16] = i;
       op::pack(w, turned, 1, 16, nullptr);
       for (int m = 0; m <= 70; ++m) {
+        if (!op::takes(m, 16) || op::takes(m + 1, 3)) return 4;
         if (op::turned_size(m, 16) != sizeof turned || op::workspace_bytes(m, 16) > sizeof workspace) return 1;
         op::run(x, y, turned, workspace, m, 16, nullptr);
         for (int i = 0; i < 70 * 16; ++i) if (y[i] != (i < m * 16 ? x[i] * w[i % 16] : 0)) return 2;

@@ -60,12 +60,16 @@ class HipCompilers : public Sandbox {
     return fs::exists("out") ? read_file(fs::directory_iterator("out")->path()) : "";
   }
 
+  // A kernel that uses both 16-bit types, alone and in pairs.
+  static constexpr const char* kNarrowFloats =
+      "#include \"" TILEBOOK_SOURCE_DIR "/tests/runner/model/kernels/narrow_floats.hpp\"\n";
   static constexpr const char* kHalf = "#include <hip/hip_fp16.h>\nstatic_assert(sizeof(__half) == 2);\n";
 };
 
 TEST_F(HipCompilers, ClangNeedsNoRocm) {
-  for (const char* arch : {"gfx90a", "gfx1100"}) expect_builtin_families("nowhere", arch);
-  EXPECT_THAT(expect_ordinary_source("nowhere", "", ""), testing::Not(HasSubstr("__amdgcn_name_expr")));
+  for (const char* arch : {"gfx90a", "gfx1201"}) expect_builtin_families("nowhere", arch);
+  EXPECT_THAT(expect_ordinary_source("nowhere", "", kNarrowFloats),
+              testing::Not(HasSubstr("__amdgcn_name_expr")));
 }
 
 TEST_F(HipCompilers, Hiprtc) {
@@ -73,7 +77,7 @@ TEST_F(HipCompilers, Hiprtc) {
       fs::exists(rocm_folder() / "lib/libhiprtc.so") ? rocm_folder() : TILEBOOK_SOURCE_DIR "/.tools/rocm";
   if (!fs::exists(rocm / "lib/libhiprtc.so")) GTEST_SKIP() << "no hipRTC";
   expect_builtin_families(rocm, "gfx942");
-  EXPECT_THAT(expect_ordinary_source(rocm, "", kHalf), HasSubstr("__amdgcn_name_expr"))
+  EXPECT_THAT(expect_ordinary_source(rocm, "", kNarrowFloats), HasSubstr("__amdgcn_name_expr"))
       << "hipRTC leaves that symbol";
   // Where it lacks this chip, clang takes over.
   EXPECT_THAT(compile(rocm, "gfx950",

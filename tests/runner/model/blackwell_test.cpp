@@ -56,6 +56,14 @@ TEST_F(Blackwell, PresetsAreRightAndKeepEveryStageInFlight) {
   EXPECT_THAT(ran.out, HasSubstr("3 blocks, 3 resident; most loads in flight in a block: 24 (221184 bytes)"));
 }
 
+// Rows that TMA fills with zeros cost several times as much as rows that it loads.
+TEST_F(Blackwell, LoadsOnlyTheRowsThatExist) {
+  // One stage: 5 rows of A and 128 of each B, of 128 bytes, and three sets of scales.
+  EXPECT_THAT(
+      tuner(check("nvfp4_dual_gemm", "5x128x256") + Words{"--variant", "sm100_dual:entry_512x4096x7168"}).out,
+      HasSubstr(fmt::format("({} bytes)", (5 + 2 * 128) * 128 + 3 * 2048)));
+}
+
 struct Sample {
   std::string family, shape;
   std::size_t count;
@@ -131,18 +139,17 @@ const std::string kHalfOfTensorMemory =
     "EVICT_B=first,PROMOTE_B=0";
 
 const PlantedFault kFaults[] = {
-    {"NoWaitForFull", "pipeline.hpp", "wait(barriers_.full[stage], step / kStages);", "",
+    {"NoWaitForFull", "pipeline.hpp", "wait(barriers_.full[at.stage], at.parity);", "",
      "race: this (reads|writes) shared memory.*" + kPlace},
     {"NoWaitForEmpty", "pipeline.hpp", "if (step >= kStages) wait", "if (false) wait",
      "one arrival too many.*" + kPlace},
     {"NoWaitForSums", "pipeline.hpp", "wait(barriers_.done, 0);", "", kWrong + "|tensor memory"},
-    {"WrongPhaseOfFull", "pipeline.hpp", "full[stage], step / kStages)", "full[stage], 0)",
+    {"WrongPhaseOfFull", "pipeline.hpp", "full[at.stage], at.parity)", "full[at.stage], 0)",
      "race: .*" + kPlace},
-    {"WrongPhaseOfEmpty", "pipeline.hpp", "step / kStages - 1", "step / kStages",
-     "one arrival too many.*" + kPlace},
-    {"TooManyBytes", "pipeline.hpp", "kCtas * kSlabs * sizeof(Slab)", "sizeof(Slab) + 16",
+    {"WrongPhaseOfEmpty", "pipeline.hpp", "at.parity ^ 1", "at.parity", "one arrival too many.*" + kPlace},
+    {"TooManyBytes", "pipeline.hpp", "[at.stage]), bytes)", "[at.stage]), bytes + 16)",
      "deadlock: .*lacks 0 of 1 arrivals and 16 bytes"},
-    {"TooFewBytes", "pipeline.hpp", "kCtas * kSlabs * sizeof(Slab)", "sizeof(Slab) - kScaleBytes",
+    {"TooFewBytes", "pipeline.hpp", "[at.stage]), bytes)", "[at.stage]), bytes - kScaleBytes)",
      "race: .* has landed|deadlock"},
     {"OneArrivalForACluster", "pipeline.hpp", "Config::kSharing / kCtas", "1", "race: |deadlock|too many"},
     {"NoClusterBarrier", "pipeline.hpp", "if constexpr (Config::kCluster > 1)", "if constexpr (false)",

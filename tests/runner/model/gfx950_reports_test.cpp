@@ -27,7 +27,7 @@ const std::vector<Mistake> kMistakes = {
 
 Mistakes& kernels() {
   static Mistakes loaded("model:gfx950", "gfx950_mistakes.hip", kMistakes,
-                         {"hand_off", "grid_barrier", "smallest_scale"});
+                         {"hand_off", "volatile_hand_off", "grid_barrier", "smallest_scale"});
   return loaded;
 }
 
@@ -40,6 +40,11 @@ TEST(Gfx950Reports, AHandOffNeedsAReleaseAndAnAcquire) {
   EXPECT_THAT(kernels().report_of("hand_off", 1, sizes(2, 64)),
               AllOf(HasSubstr("what workgroup (1, 0, 0) wrote"), HasSubstr("nor released")));
   EXPECT_THAT(kernels().report_of("hand_off", 2, sizes(2, 64)), HasSubstr("nor after an acquire"));
+}
+
+TEST(Gfx950Reports, AVolatileAccessIsAsGoodAsAnAtomicOne) {
+  EXPECT_EQ(kernels().report_of("volatile_hand_off", 0, sizes(2, 64)), "");
+  EXPECT_THAT(kernels().report_of("volatile_hand_off", 1, sizes(2, 64)), HasSubstr("nor released"));
 }
 
 // LDS comes in blocks of 1280 bytes, so a compute unit's 160 KiB hold three workgroups of 42 blocks but not

@@ -17,7 +17,7 @@ class Validate : public Sandbox {
   }
 };
 
-TEST_F(Validate, ChecksTimesAndWritesOneFile) {
+TEST_F(Validate, ChecksTimesAndWritesAReportAndASubmission) {
   const Ran ran = validate({"--device", "cpu", "--op", "mxfp4_gemm", "--shape", "4x2880x512", "--sample", "1",
                             "--time-limit", "1"});
   EXPECT_THAT(ran, Exits(0));
@@ -26,11 +26,14 @@ TEST_F(Validate, ChecksTimesAndWritesOneFile) {
   ASSERT_THAT(run({"python3", "-m", "zipfile", "-e", "tilebook-validation.zip", "sent"}), Exits(0));
   EXPECT_EQ(read_file("sent/report.txt"), ran.out);
   EXPECT_THAT(read_file("sent/results.json"), HasSubstr("\"mean_us\""));
+  EXPECT_THAT(read_file("tilebook-validation-mxfp4_gemm.py"), HasSubstr("def custom_kernel(data"));
+  EXPECT_EQ(read_file("sent/tilebook-validation-mxfp4_gemm.py"),
+            read_file("tilebook-validation-mxfp4_gemm.py"));
   EXPECT_EQ(rows("SELECT DISTINCT cache FROM winners", "sent/tilebook.db"), Words{"flush"});
 }
 
 TEST_F(Validate, KnowsEveryPreset) {
-  const std::string boards = read_file(TILEBOOK_SOURCE_DIR "/scripts/leaderboards.json");
+  const std::string boards = read_file(TILEBOOK_SOURCE_DIR "/examples/leaderboard/tasks.json");
   const Registry registry({builtin_kernels()});
   std::ptrdiff_t presets = 0;
   for (const auto& [name, op] : registry.ops()) {
@@ -56,6 +59,9 @@ TEST_F(Validate, KeepsAnEarlierFileAndNamesTheDevices) {
   write("tilebook-validation.zip", "earlier");
   EXPECT_THAT(validate({"--device", "cpu"}), Exits(2));
   EXPECT_EQ(read_file("tilebook-validation.zip"), "earlier");
+  write("other-nvfp4_dual_gemm.py", "earlier");
+  EXPECT_THAT(validate({"--device", "cpu", "--out", "other.zip"}).err,
+              HasSubstr("other-nvfp4_dual_gemm.py exists"));
   EXPECT_THAT(validate({"--device", "abacus"}).err, HasSubstr("there is no device 'abacus'; --device takes"));
 }
 

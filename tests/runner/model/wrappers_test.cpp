@@ -56,7 +56,7 @@ class Wrappers : public testing::Test {
 
 TEST_F(Wrappers, TensorCoreOperandsAreInTheManualsOrder) {
   for (const std::string group : {".cta_group::1", ".cta_group::2"}) {
-    const auto mma = [&](const char* kind, int accumulate) {
+    const auto mma = [&](const std::string& kind, int accumulate) {
       expect(fmt::format("setp.ne.u32 p, {}, 0; tcgen05.mma{}.kind::{} [11], 12, 13, 14, [15], [16], p",
                          accumulate, group, kind));
     };
@@ -67,10 +67,14 @@ TEST_F(Wrappers, TensorCoreOperandsAreInTheManualsOrder) {
     expect("tcgen05.commit" + group + ".mbarrier::arrive::one.shared::cluster.b64 [24]");
     expect("tcgen05.commit" + group +
            ".mbarrier::arrive::one.shared::cluster.multicast::cluster.b64 [24], 3");
-    mma("mxf4nvf4.block_scale.scale_vec::4X", 1);
-    mma("mxf4nvf4.block_scale.scale_vec::4X.collector::a::fill", 0);
-    mma("mxf4nvf4.block_scale.scale_vec::4X.collector::a::use", 1);
-    mma("mxf4.block_scale.scale_vec::2X.collector::a::lastuse", 1);
+    const bool cuda_12_8 = ptx.starts_with(".version8.7");
+    const std::string nvfp4 =
+        cuda_12_8 ? "mxf4nvf4.block_scale.scale_vec::4X" : "mxf4nvf4.block_scale.block16";
+    const std::string mxfp4 = cuda_12_8 ? "mxf4.block_scale.scale_vec::2X" : "mxf4.block_scale.block32";
+    mma(nvfp4, 1);
+    mma(nvfp4 + ".collector::a::fill", 0);
+    mma(nvfp4 + ".collector::a::use", 1);
+    mma(mxfp4 + ".collector::a::lastuse", 1);
   }
   expect("tcgen05.wait::ld.sync.aligned");
   expect("tcgen05.fence::before_thread_sync");
@@ -108,6 +112,7 @@ TEST_F(Wrappers, CopyAndBarrierOperandsAreInTheManualsOrder) {
   expect("mbarrier.arrive.shared::cta.b64 _, [24]");
   expect("mbarrier.arrive.expect_tx.shared::cta.b64 _, [24], 48");
   expect("mbarrier.try_wait.parity.shared::cta.b64 p, [24], 1");
+  expect("mbarrier.try_wait.parity.shared::cta.b64 p, [24], 0, 500");
   expect("bar.sync 3, 96");
   EXPECT_THAT(ptx, testing::ContainsRegex("mapa.shared::cluster.u32%r[0-9]+,24,2;"));
 }

@@ -8,7 +8,7 @@
 #include "support/sandbox.hpp"
 #include "variants/core/text.hpp"
 #include "variants/source/files.hpp"
-#include "variants/space/registry.hpp"
+#include "variants/space/selection.hpp"
 
 namespace tilebook::test {
 namespace {
@@ -182,6 +182,23 @@ TEST_P(EachDesign, CompilesAndIsRightForEveryAxisValue) {
 
 INSTANTIATE_TEST_SUITE_P(Gfx950, EachDesign, testing::Values("registers", "staged", "handoff"),
                          [](const auto& each) { return each.param; });
+
+// Preloaded arguments are the default, so every other detail is tried together with them.
+TEST(Gfx950Space, OffersOtherDetailsWithPreloadedArguments) {
+  for (const char* family : {"gfx950_registers", "gfx950_staged", "gfx950_handoff"}) {
+    const Selection selection(registry(), registry().op("mxfp4_gemm"), target_for_arch("gfx950"),
+                              {.families = {family}, .where = "OPTIONS == 'preload' and LOAD_B == 'cg'"});
+    EXPECT_THAT(list_variants(selection.chosen(Shape{16, 2112, 7168}), 1), testing::SizeIs(1)) << family;
+  }
+}
+
+TEST(Gfx950Space, PresetsLoadInTheEntriesOrder) {
+  const auto params = [](const std::string& name) { return registry().variant("gfx950_" + name).params(); };
+  EXPECT_THAT(params("registers:entry1_16x2112x7168"), HasSubstr("PREFETCH_A=true,PREFETCH_B=ahead"));
+  EXPECT_THAT(params("staged:entry2_16x2112x7168"), HasSubstr("FIRST=a,PAD=true,ROTATE=true"));
+  for (const char* shape : {"64x7168x2048", "256x3072x1536"})
+    EXPECT_THAT(params(std::string("staged:entry2_") + shape), HasSubstr("FIRST=b"));
+}
 
 TEST_F(Gfx950, AHandOffNeedsAllWorkgroupsResident) {
   EXPECT_THAT(check("64x2112x7168", {"--variant", "gfx950_handoff_rowmajor:entry3_16x2112x7168"}),

@@ -115,10 +115,25 @@ TEST_F(MachineCode, BlackwellPresetsUseTheScaledMmaAndTmaAndSpillNothing) {
   for (const std::string shape : {"256x4096x7168", "512x4096x7168", "256x3072x4096", "512x3072x7168"})
     compile("sm_100a", "nvfp4_dual_gemm", shape, {"--variant", "sm100_dual:entry_" + shape});
   for (const fs::directory_entry& cubin : fs::directory_iterator("out")) {
-    EXPECT_THAT(disassemble(cubin),
-                testing::AllOf(HasSubstr("UTCOMMA.4X"), HasSubstr("UTCCP"), HasSubstr("UTMALDG")));
+    const std::string listing = disassemble(cubin);
+    ASSERT_THAT(listing, testing::AllOf(HasSubstr("UTCOMMA.4X"), HasSubstr("UTCCP"), HasSubstr("UTMALDG")));
     EXPECT_THAT(cubin_resources(cubin), testing::ContainsRegex("STACK:0 .*LOCAL:0 "));
+
+    // As in the entry: no fence of the whole GPU, waits that sleep, and at most 91 instructions from a
+    // stage's wait to its first MMA.
+    EXPECT_FALSE(has(listing, "MEMBAR.ALL.GPU")) << cubin;
+    EXPECT_TRUE(has(listing, "NANOSLEEP.SYNCS")) << cubin;
+    const std::string before = listing.substr(0, listing.find("UTCOMMA"));
+    EXPECT_LE(std::ranges::count(before.substr(before.rfind("TRYWAIT")), ';'), 91) << cubin;
   }
+}
+
+TEST_F(MachineCode, AB300GetsEveryBlackwellFamily) {
+  for (const char* family : {"sm100_dual", "sm100_dual_pair", "sm100_dual_split_k"})
+    compile("sm_103a", "nvfp4_dual_gemm", "256x3072x4096", {"--family", family, "--sample", "1"});
+  compile("sm_103a", "mxfp4_gemm", "16x2112x7168", {"--family", "sm100_mxfp4", "--sample", "1"});
+  for (const fs::directory_entry& cubin : fs::directory_iterator("out"))
+    EXPECT_THAT(disassemble(cubin), testing::AllOf(HasSubstr("sm_103a"), HasSubstr("UTCOMMA")));
 }
 
 TEST_F(MachineCode, WgmmaOverlapsItsGroupsAndKeepsTheirOperands) {

@@ -18,10 +18,6 @@ struct alignas(64) TensorMap {
   u64 opaque[16];
 };
 
-namespace isa {
-TB_ENGINE u32 shared_address(const void* pointer);
-}
-
 TB_FN u8* shared_memory() { return isa::dynamic_shared(); }
 using isa::shared_address;
 

@@ -108,6 +108,20 @@ KERNEL(hand_off) {
   data[2] = data[1];
 }
 
+// The word is its own flag. `wrong` is 1 for a plain store.
+KERNEL(volatile_hand_off) {
+  if (threadIdx.x != 0) return;
+  volatile u32* const word = data;
+  if (blockIdx.x == 0) {
+    while (*word == 0) {
+    }
+  } else if (wrong) {
+    data[0] = 42;
+  } else {
+    *word = 43;
+  }
+}
+
 KERNEL(grid_barrier) {
   if (threadIdx.x != 0) return;
   atomicAdd(data, 1);

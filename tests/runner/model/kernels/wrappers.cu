@@ -1,5 +1,6 @@
 // Calls each wrapper with operands that can be told apart in the PTX. It is never run.
 #include <tilebook/ptx/memory.hpp>
+#include <tilebook/ptx/sleep.hpp>
 #include <tilebook/ptx/sync.hpp>
 #include <tilebook/ptx/tcgen05.hpp>
 #include <tilebook/ptx/tma.hpp>
@@ -54,5 +55,5 @@ extern "C" __global__ void pair() {
   mbarrier_arrive(24);
   mbarrier_arrive_expect_tx(24, 48);
   if (mbarrier_try_wait(24, 1)) mbarrier_arrive_cluster(mapa(24, 2));
-  bar_sync(3, 96);
+  if (mbarrier_try_wait_for(24, 0, 500)) bar_sync(3, 96);
 }

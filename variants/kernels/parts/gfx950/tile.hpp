@@ -1,7 +1,6 @@
 // A workgroup's tile of C, and how the workgroups that split its K combine their sums.
 #pragma once
 
-#include "../tile_order.hpp"
 #include "epilogue.hpp"
 
 namespace tilebook::gfx950 {
@@ -18,6 +17,13 @@ TB_FN u64 part_index(u32 split, u32 row, u32 column, u32 M) {
          inside;
 }
 
+// The chip deals workgroups to its eight XCDs in turn. This numbers all `count` of them so that each XCD has
+// a run, which then is some slices of B for all of A. So no two L2 caches fetch the same weights.
+TB_FN u32 place_by_xcd(u32 count) {
+  const u32 xcd = blockIdx.x % 8;
+  return xcd * (count / 8) + smaller(xcd, count % 8) + blockIdx.x / 8;
+}
+
 template <class Config>
 class Tile {
  public:
@@ -27,9 +33,9 @@ class Tile {
     constexpr u32 kSlices = Config::kTilesAlongN * Config::kSplitK;  // of B
     u32 slice = blockIdx.x % kSlices, down = blockIdx.x / kSlices;
     if constexpr (Config::kXcdOrder) {
-      const TileIndex at = xcd_order(blockIdx.x, ceil_div<u32>(M, Config::kTileM), kSlices);
-      slice = at.n;
-      down = at.m;
+      const u32 tiles_down = ceil_div<u32>(M, Config::kTileM), place = place_by_xcd(tiles_down * kSlices);
+      slice = place / tiles_down;
+      down = place % tiles_down;
       __builtin_assume(slice < kSlices);
     }
     row = down * Config::kTileM;

@@ -9,6 +9,10 @@
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
+// runner/compile/cluster_dims.cpp finds the section's name in the binary, and then reads the annotation.
+#define __cluster_dims__(...) \
+  __attribute__((section("tb_cluster_dims"), annotate("cluster_dims", __VA_ARGS__)))
+
 #include <tilebook/model/language.hpp>
 #include <tilebook/model/vectors.hpp>
 
@@ -34,6 +38,9 @@ TB_FN void __syncthreads() { tilebook::isa::sync_block(); }
 constexpr int warpSize = 32;
 
 TB_FN void __syncwarp(unsigned lanes = ~0U) { tilebook::isa::sync_warp(lanes); }
+TB_FN __SIZE_TYPE__ __cvta_generic_to_shared(const void* pointer) {
+  return tilebook::isa::shared_address(pointer);
+}
 TB_FN void __trap() { tilebook::isa::trap(); }
 
 // Every store is seen at once by every thread, and time is not modelled.
@@ -53,6 +60,8 @@ TB_FN T shuffle(unsigned lanes, T value, unsigned source) {
     return bit_cast<T>(exchange(lanes, bit_cast<u64>(value), source));
   } else if constexpr (sizeof(T) == 4) {
     return bit_cast<T>(static_cast<u32>(exchange(lanes, bit_cast<u32>(value), source)));
+  } else if constexpr (sizeof(T) == 2) {
+    return bit_cast<T>(static_cast<u16>(exchange(lanes, bit_cast<u16>(value), source)));
   } else {
     return static_cast<T>(shuffle<int>(lanes, value, source));
   }

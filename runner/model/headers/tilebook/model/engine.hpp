@@ -14,11 +14,9 @@
 namespace tilebook::isa {
 
 enum class Index { thread, block, block_size, grid_size };
-enum class Access {
-  read,
-  write,
-  poll
-};  // a poll is a volatile or atomic read: it may be waiting for a change
+
+// A poll is a volatile or atomic read, which may be waiting for a change. A post is a volatile write.
+enum class Access { read, write, poll, post };
 
 // The answers never change within a thread.
 TB_ENGINE __attribute__((const)) unsigned index(Index which, unsigned axis);
@@ -27,6 +25,9 @@ TB_ENGINE __attribute__((const)) u8* dynamic_shared();
 
 // Where this block keeps the `__shared__` variable that `variable` stands for.
 TB_ENGINE void* static_shared(const void* variable, const void* site);
+
+// The address by which PTX instructions name a place in this block's shared memory.
+TB_ENGINE u32 shared_address(const void* pointer);
 
 // Checks an ordinary load or store that the code at `site` is about to make.
 TB_ENGINE void access(const void* address, u64 bytes, Access kind, const void* site);

@@ -15,7 +15,7 @@
   TB_HOOK void prefix##read##bytes(void* address) { TB_CHECK(address, bytes, read); }            \
   TB_HOOK void prefix##write##bytes(void* address) { TB_CHECK(address, bytes, write); }          \
   TB_HOOK void prefix##volatile_read##bytes(void* address) { TB_CHECK(address, bytes, poll); }   \
-  TB_HOOK void prefix##volatile_write##bytes(void* address) { TB_CHECK(address, bytes, write); }
+  TB_HOOK void prefix##volatile_write##bytes(void* address) { TB_CHECK(address, bytes, post); }
 TB_ACCESS_HOOKS(__tsan_, 1)
 TB_ACCESS_HOOKS(__tsan_, 2)
 TB_ACCESS_HOOKS(__tsan_, 4)

@@ -1,0 +1,11 @@
+if(TILEBOOK_CUDA_INCLUDE)
+  add_library(model_runtime MODULE ${CMAKE_CURRENT_LIST_DIR}/stand_in/runtime.cpp)
+  target_link_libraries(model_runtime PRIVATE tilebook::model)
+  tilebook_use_cuda_headers(model_runtime)
+  tilebook_configure(model_runtime)
+
+  add_executable(compile_for_model ${CMAKE_CURRENT_LIST_DIR}/stand_in/compile_for_model.cpp)
+  target_link_libraries(compile_for_model PRIVATE tilebook::runner)
+  tilebook_configure(compile_for_model)
+  add_dependencies(test_examples model_runtime compile_for_model)
+endif()
