@@ -4,6 +4,7 @@ call_submission.py BUILD ARCH COMPILER OP:FILE:SHAPE,SHAPE...
 """
 
 import sys
+from unittest import mock
 
 import stand_in
 import torch
@@ -99,23 +100,27 @@ class Dual:
 TASKS = {"mxfp4_gemm": Mxfp4, "nvfp4_dual_gemm": Dual}
 
 
+def garbage(size, **options):
+    """In place of torch.empty, so that a workspace which is not cleared shows."""
+    tensor = torch.zeros(size, **options)
+    tensor.view(torch.uint8).fill_(255)
+    return tensor
+
+
 def check(task, submission, shape):
     # The second call has other weights at other addresses, and finds the first one's launch.
     for _ in range(2):
         inputs = task.inputs(*shape)
         data = tuple(tensor.clone() for tensor in task.data(*inputs))
-        got = submission.custom_kernel(data)
+        with mock.patch.object(torch, "empty", garbage):
+            got = submission.custom_kernel(data)
         want = task.answer(*inputs)
         torch.testing.assert_close(
             got, want[..., None] if task is Dual else want, rtol=task.tolerance, atol=task.tolerance
         )
 
     # The same values in another order in memory must not pass for those.
-    turned = (
-        data[0].view(torch.uint8).transpose(0, 1).contiguous().transpose(0, 1).view(data[0].dtype)
-        if task is Dual
-        else data[0].T.contiguous().T
-    )
+    turned = data[0].transpose(0, 1).contiguous().transpose(0, 1)
     try:
         submission.custom_kernel((turned, *data[1:]))
     except ValueError as error:
@@ -126,7 +131,6 @@ def check(task, submission, shape):
 
 def main(build, arch, compiler, *cases):
     torch.manual_seed(0)
-    torch.use_deterministic_algorithms(True)  # which fills what torch.empty gives with NaNs and ones
     gpu = stand_in.Gpu(build, arch, compiler)
     for op, file, shapes in (case.split(":") for case in cases):
         submission = gpu.load(file)

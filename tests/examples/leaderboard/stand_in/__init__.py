@@ -138,7 +138,7 @@ class Gpu:
         """The kernels' source, which the rewriting that PyTorch does on ROCm must leave alone."""
         before = Path(included, "kernels.inc").read_text()
         (folder / "cuda.cu").write_text(source)
-        hipify_python.hipify(
+        results = hipify_python.hipify(
             str(folder),
             output_directory=str(folder),
             header_include_dirs=[included],
@@ -146,7 +146,8 @@ class Gpu:
             is_pytorch_extension=True,
             show_progress=False,
         )
-        assert (folder / "hip.hip").read_text().endswith(source) and os.listdir(included) == ["kernels.inc"]
+        rewritten = Path(results[str(folder / "cuda.cu")].hipified_path or folder / "cuda.cu")
+        assert rewritten.read_text().endswith(source) and os.listdir(included) == ["kernels.inc"]
         assert Path(included, "kernels.inc").read_text() == before
         return before
 

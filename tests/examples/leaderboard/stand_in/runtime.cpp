@@ -61,9 +61,11 @@ CUresult encode(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, voi
                        .dtype = std::array{DType::u8, DType::u16, DType::u32}.at(type),
                        .rank = rank,
                        .swizzle = swizzle == CU_TENSOR_MAP_SWIZZLE_NONE ? 0 : 16U << swizzle};
-    std::copy_n(shape, rank, call.shape.begin());
-    std::copy_n(strides, rank - 1, call.strides.begin());
-    std::copy_n(box, rank, call.box.begin());
+    for (unsigned i = 0; i < rank; ++i) {
+      call.shape.at(i) = shape[i];
+      call.box.at(i) = box[i];
+      if (i > 0) call.strides.at(i - 1) = strides[i - 1];
+    }
     TensorMapBytes bytes{};
     gpu().device->encode(call, bytes);
     std::memcpy(map, &bytes, sizeof *map);
