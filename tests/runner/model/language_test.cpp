@@ -20,8 +20,10 @@ void expect_narrow_floats(RawKernels& kernels) {
 
 void expect_cuda(RawKernels& kernels) {
   expect_narrow_floats(kernels);
-  TensorMapBytes map{};
-  map.opaque[124] = std::byte{7};
+  struct alignas(16) {
+    std::uint32_t words[32];
+  } map{};
+  map.words[31] = 7;
   EXPECT_THAT(kernels.words_from("addresses", sizes(1, 1), 2, map), ElementsAre(20, 7));
   EXPECT_THAT(kernels.words_from("ranks<2>", sizes(4, 1), 4), ElementsAre(0, 1, 0, 1));
   EXPECT_THAT(kernels.words_from("ranks<4>", sizes(4, 1), 4), ElementsAre(0, 1, 2, 3));
