@@ -35,8 +35,8 @@ CREATE TEMP VIEW #definitions AS SELECT '' AS op, '' AS device, 0 AS definition,
 CREATE TEMP VIEW #spaces AS SELECT 0 AS key_id, '' AS family, '' AS layout, 0 AS variants, '' AS settings,
   '' AS folders, 0 AS updated WHERE false;
 CREATE TEMP VIEW #defaults AS SELECT '' AS op, '' AS device, '' AS traits, '' AS inputs, 0 AS updated WHERE false;
-CREATE TEMP TABLE #layouts AS SELECT op, device, layout, 0 AS definition, program, packer, created AS updated,
-  '' AS traits FROM (
+CREATE TEMP TABLE #layouts AS SELECT op, device, layout, '' AS traits, 0 AS definition, program, packer,
+  created AS updated FROM (
   SELECT *, row_number() OVER (PARTITION BY op, device, layout ORDER BY since DESC, created DESC) AS place FROM (
     SELECT op, device, layout, program, packer, created, min(created) OVER (PARTITION BY op, device, layout, packer) AS since
     FROM @keys k JOIN @finals f ON f.key_id = k.id JOIN @finalists e ON e.key_id = k.id AND e.final_id = f.id AND rank = 0

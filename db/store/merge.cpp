@@ -32,7 +32,7 @@ INSERT INTO defaults SELECT * FROM {0}defaults WHERE true ON CONFLICT DO UPDATE
 INSERT INTO layouts SELECT * FROM {0}layouts WHERE true ON CONFLICT DO UPDATE
   SET program = excluded.program, packer = excluded.packer, updated = excluded.updated
   WHERE (excluded.updated, excluded.program) > (updated, program);
-INSERT INTO spaces SELECT ours, family, layout, variants, settings, folders, s.updated
+INSERT INTO spaces SELECT ours, s.updated, family, layout, variants, settings, folders
   FROM {0}spaces s JOIN renumber ON theirs = key_id WHERE true ON CONFLICT DO NOTHING;
 INSERT INTO blobs SELECT * FROM {0}blobs WHERE true ON CONFLICT DO NOTHING;
 INSERT INTO programs SELECT * FROM {0}programs WHERE true ON CONFLICT DO NOTHING;

@@ -75,14 +75,13 @@ CREATE TABLE defaults (
   PRIMARY KEY (op, device)
 ) WITHOUT ROWID;
 CREATE TABLE layouts (
-  op TEXT NOT NULL, device TEXT NOT NULL, layout TEXT NOT NULL, definition INTEGER NOT NULL,
+  op TEXT NOT NULL, device TEXT NOT NULL, layout TEXT NOT NULL, traits TEXT NOT NULL, definition INTEGER NOT NULL,
   program TEXT NOT NULL REFERENCES programs, packer TEXT REFERENCES programs, updated INTEGER NOT NULL,
-  traits TEXT NOT NULL,
   PRIMARY KEY (op, device, layout, traits, definition)
 ) WITHOUT ROWID;
 CREATE TABLE spaces (
-  key_id INTEGER NOT NULL REFERENCES keys, family TEXT NOT NULL, layout TEXT NOT NULL,
-  variants INTEGER NOT NULL, settings TEXT NOT NULL, folders TEXT NOT NULL, updated INTEGER NOT NULL,
+  key_id INTEGER NOT NULL REFERENCES keys, updated INTEGER NOT NULL, family TEXT NOT NULL, layout TEXT NOT NULL,
+  variants INTEGER NOT NULL, settings TEXT NOT NULL, folders TEXT NOT NULL,
   PRIMARY KEY (key_id, updated, family)
 ) WITHOUT ROWID;
 )sql";

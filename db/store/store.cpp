@@ -88,7 +88,7 @@ void Store::set_spaces(const Key& key, std::span<const FamilySpace> spaces) {
   sql::Statement insert = database_.prepare(fmt::format(
       "INSERT INTO spaces SELECT id, ?, ?, ?, ?, ?, ? FROM keys WHERE {} LIMIT 1", Key::kMatches));
   for (const FamilySpace& space : spaces)
-    insert.run(space.family, space.layout, space.variants, space.settings, space.folders, now, key);
+    insert.run(now, space.family, space.layout, space.variants, space.settings, space.folders, key);
   transaction.commit();
 }
 
@@ -223,8 +223,7 @@ bool Store::set_layout(const Workload& workload, const Finalist& winner, std::in
           "INSERT INTO layouts VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET program = "
           "excluded.program, "
           "packer = excluded.packer, updated = max(updated + 1, excluded.updated)")
-      .run(workload.op, workload.device, layout, workload.definition, program, packer, created,
-           workload.traits);
+      .run(workload.op, workload.device, layout, workload.traits, workload.definition, program, packer, created);
   return !same;
 }
 

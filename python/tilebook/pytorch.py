@@ -221,9 +221,7 @@ class Layer:
         if torch.compiler.is_compiling() or (
             torch.is_grad_enabled() and any(each.requires_grad for each in (*read, *results, *weights))
         ):
-            results = torch.ops.tilebook.launch(
-                self._name, self._at(size), weights, read, results, values or None
-            )
+            results = torch.ops.tilebook.launch(self._name, self._at(size), weights, read, results, values)
         else:
             results = _run(self.kernel, self._at(size), self._packed, read, results, values)
         return results[0] if len(results) == 1 else tuple(results)
@@ -336,7 +334,7 @@ def _launch(
     weights: list[torch.Tensor],
     inputs: list[torch.Tensor],
     like: list[torch.Tensor],
-    scalars: list[float] | None = None,
+    scalars: list[float],
 ) -> list[torch.Tensor]:
     """`like` has each result's first value if the op reads it, and else only its shape and type."""
     own = find_kernel(kernel, like[0].device, shape)
@@ -344,7 +342,7 @@ def _launch(
     packed = own.bind(shape, dict(zip(names.weights, weights, strict=True)))
     pairs = zip(names.results, like, strict=True)
     results = [each if name in names.updated else torch.empty_like(each) for name, each in pairs]
-    return _run(own, shape, packed, inputs, results, scalars or ())
+    return _run(own, shape, packed, inputs, results, scalars)
 
 
 _operator = torch.library.custom_op(
@@ -352,7 +350,7 @@ _operator = torch.library.custom_op(
     _launch,
     mutates_args=(),
     schema="(str kernel, SymInt[] shape, Tensor[] weights, Tensor[] inputs, Tensor[] like, "
-    "Scalar[]? scalars=None) -> Tensor[]",
+    "Scalar[] scalars) -> Tensor[]",
 )
 _operator.register_fake(lambda *arguments: [torch.empty_like(each) for each in arguments[4]])
 no_gradient(_operator)

@@ -177,7 +177,9 @@ std::string condition_of(const detail::TableVariant& variant, const CppWriter& w
   };
   for (const Step& step : recipe.steps) {
     limit(step, step.grid[0], DType::i32);
-    for (const Arg& arg : step.args) limit(step, arg.value, arg.type);
+    for (const Arg& arg : step.args) {
+      if (arg.is_fixed_by_shape()) limit(step, arg.value, arg.type);
+    }
   }
   return terms.empty() ? "true" : join(terms, " &&\n             ");
 }

@@ -344,7 +344,7 @@ void llama4_experts(Model& m) {
   const Size step = m.size_or({"interleave_moe_layer_step"}, 1);
   if (m.dense_layers("intermediate_size_mlp",
                      [&](Size i) { return has_list ? sparse(i) : (i + 1) % step == 0; }))
-    all_experts(m);
+    m.mixture(m.size({kInner}), m.size({kInner}));
 }
 
 void minimax_m3_experts(Model& m) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "tuner/sweep/ranking.hpp"
 
@@ -28,6 +29,12 @@ bool recheck_one(Worker& worker, Store& store, const Workload& workload, Method 
   method.calls = std::max(static_cast<int>(workload.calls), 1);
   method.inputs = workload.inputs;
   Problem problem{Fixture::parse(notes.fixture), parse_shape(workload.shape), method};
+  for (const std::string& file : problem.fixture.files) {
+    if (file.empty() || std::filesystem::exists(file)) continue;
+    progress.warn(workload.op, fmt::format("the book cannot recheck {}, because its inputs were in {}; tune it again",
+                                           workload.op, file));
+    return true;
+  }
   // The other values of the scalars are chosen by the tolerance, and must be those of the sweep.
   for (const Finalist& finalist : finalists) {
     if (finalist.winner && !problem.fixture.scalar_values.empty()) problem.tolerance = finalist.tolerance;

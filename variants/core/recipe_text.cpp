@@ -43,7 +43,8 @@ class Reader {
       if (!line.empty()) read_record();
     }
     check(recipe_.scalars.size() <= kMaxScalars && recipe_.stride_names().size() <= kMaxStrides);
-    check(recipe_.dims.size() <= kMaxDims && recipe_.buffers.size() <= kMaxBuffers &&
+    // An input set's recipe has its seed as one more dimension.
+    check(recipe_.dims.size() <= kMaxDims + 1 && recipe_.buffers.size() <= kMaxBuffers &&
           recipe_.maps.size() <= kMaxTensorMaps && recipe_.steps.size() <= kMaxSteps);
     for (const Step& step : recipe_.steps) {
       check(step.args.size() <= kMaxArgs && step.create.size() <= kMaxArgs);

@@ -209,7 +209,7 @@ TEST(AiterLayout, HasAitersOffsets) {
 TEST_F(Gfx950, TheScalesPaddingMayHoldAnything) {
   copy_families();
   copy_folder("ops/mxfp4_gemm", "mxfp4(?=_reference)");
-  for (const std::string file : {"ops/normal_inputs.hpp", "ops/reference.hpp"})
+  for (const std::string file : {"ops/normal_inputs.hpp", "ops/outlier_inputs.hpp", "ops/reference.hpp"})
     fs::copy(builtin_kernels() / file, "mine/" + file);
   for (const char* file :
        {"ops/mxfp4_gemm/op.toml", "ops/mxfp4_gemm/family.toml", "families/gfx950/base.toml"})
