@@ -6,6 +6,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import re
 import shlex
 import shutil
 import sqlite3
@@ -133,8 +134,8 @@ def submission(options: argparse.Namespace) -> str:
     export = tuner(
         "export", *lookup, "--format", "torch", "--default-stream", "--out", "-", "--shape", *ranked, *tests
     )
-    call = (HERE / f"{options.op}.py").read_text().partition("\n\n")[2]
-    return f"#!POPCORN leaderboard {task['leaderboard']}\n{export}\n{call}"
+    call = re.sub(r"(?m)^from exported import .*\n", "", (HERE / f"{options.op}.py").read_text())
+    return f"#!POPCORN leaderboard {task['leaderboard']}\n{export}\n\n{call}"
 
 
 def main() -> None:

@@ -1,8 +1,10 @@
-# The task's own call. make_submission.py puts this after the torch export, in place of the imports.
+# The task's own call. make_submission.py puts this after the torch export, whose names it imports.
+from collections.abc import Callable
+
 import torch
 from exported import LAYOUT, Layer, bind  # type: ignore[import-not-found]
 
-_launches = {}
+_launches: dict[object, Callable[..., None]] = {}
 
 
 def _plain_scales(shuffled: torch.Tensor, n: int, k: int) -> torch.Tensor:

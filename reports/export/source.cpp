@@ -106,6 +106,7 @@ TunedFlags flags_of(const detail::TableVariant& variant, bool cpu) {
 
 void refuse_scalars_and_strides(const detail::Signature& signature, const std::string& op) {
   std::vector<std::string> refused;
+  refused.reserve(signature.scalars.size());
   for (const Recipe::Scalar& scalar : signature.scalars) refused.push_back("the scalar " + scalar.name);
   for (const Buffer& tensor : signature.tensors) {
     if (tensor.strided) refused.push_back("the strides of " + tensor.name);

@@ -53,10 +53,8 @@ class CalledSubmission : public Submission {
   }
 
   Ran call(const Words& arguments) const {
-    return run(Words{"env", python_, "-B",
-                     TILEBOOK_SOURCE_DIR "/tests/examples/leaderboard/call_submission.py",
-                     TILEBOOK_BUILD_DIR} +
-               arguments);
+    const std::string script = TILEBOOK_SOURCE_DIR "/tests/examples/leaderboard/call_submission.py";
+    return run(Words{"env", python_, "-B", script, TILEBOOK_BUILD_DIR} + arguments);
   }
 
  private:

@@ -39,6 +39,7 @@ class LaneMaskWatch {
     std::set<std::int64_t> masked;
     std::set<std::pair<std::int64_t, Mask>> seen;
     std::vector<std::pair<std::int64_t, Mask>> open;
+    open.reserve(entries_.size());
     for (const std::int64_t entry : entries_) open.emplace_back(entry, Mask());
     while (!open.empty()) {
       auto [address, mask] = open.back();

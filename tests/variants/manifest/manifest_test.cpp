@@ -209,6 +209,7 @@ TEST_F(Manifests, EachMistakeNamesItsFileLineAndKey) {
       {"op = \"row_sum\"", "op = \"sum\"", "family.toml:2: 'op'", "unknown op 'sum'"},
       {"cuda", "metal", "family.toml:3: 'backend'", "none of cpu"},
       {"sm_80", "gfx950", "family.toml:4: 'arch'", "starts with sm_"},
+      {"sm_80", "sm_100x", "family.toml:4: 'arch'", "written as sm_80, sm_90a or sm_100f"},
       {"tiled.cu", "tile.cu", "family.toml:5: 'source'", "cannot find"},
       {"K % UNROLL", "K / UNROLL", "family.toml:6: 'require'", "write '//'"},
       {"ROWS <= M", "MODE == 'slow'", "family.toml:7: 'offer'", "no axis has the value 'slow'"},
