@@ -4,3 +4,4 @@ tilebook_use_cuda_headers(tilebook_runner)
 tilebook_use_hip(tilebook_runner amd)  # for hipRTC
 tilebook_share(hip compile/hip_headers)
 tilebook_share(python measure/python)
+tilebook_share(tilebook_triton ../python/tilebook/_triton)

@@ -6,9 +6,12 @@
 
 namespace tilebook {
 
-enum class Status { ok, wrong, compile_error, launch_error, crash, timeout, withdrawn };
+enum class Status { ok, wrong, compile_error, launch_error, crash, timeout, withdrawn, does_not_fit };
 inline constexpr std::string_view kStatusNames[] = {"ok",    "wrong",   "compile_error", "launch_error",
-                                                    "crash", "timeout", "withdrawn"};
+                                                    "crash", "timeout", "withdrawn",     "does_not_fit"};
+
+/// A variant that needs more of the chip than there is has done nothing wrong.
+inline bool is_failure(Status status) { return status != Status::ok && status != Status::does_not_fit; }
 
 inline std::string_view status_name(Status status) { return kStatusNames[static_cast<int>(status)]; }
 

@@ -1,5 +1,6 @@
 """Tunes kernels, and looks up and launches the winners. `tilebook.pytorch` runs a book's ops on PyTorch tensors."""
 
+from ._autotune import autotune
 from ._launch import Call, Launcher, Tensor, TensorSpec, Weights
 from ._lookup import Book, Choice, Device, Options, Table, local_devices
 from ._native import Error, NotInBook
@@ -21,6 +22,7 @@ __all__ = [
     "TensorSpec",
     "Tuned",
     "Weights",
+    "autotune",
     "local_devices",
     "results",
     "sweep",

@@ -56,9 +56,10 @@ def _lines(stream: io.TextIOWrapper) -> Iterator[str]:
                 yield text
 
 
-def run_tuner(command: str, options: Mapping[str, object], quiet: bool) -> str:
+def run_tuner(command: str, options: Mapping[str, object], quiet: bool, files: Sequence[str] = ()) -> str:
     """Runs a command and gives its standard output. An exit status of 1 is not an error."""
     words = [_tuner(), command, *(word for name, value in options.items() for word in _words(name, value))]
+    words += map(os.path.abspath, files)
     cause: list[str] = []
     with contextlib.ExitStack() as stack:
         out = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8"))

@@ -57,6 +57,8 @@ class Evidence {
                                                       .shape = format_shape(point.shape),
                                                       .device = table.device,
                                                       .cache = table.cache,
+                                                      .traits = table.traits,
+                                                      .inputs = table.inputs,
                                                       .calls = table.calls,
                                                       .layout = table.layout}))
       timed[result.variant] = result.timing.median;
@@ -105,10 +107,11 @@ class Planner {
     if (data_.tuned().empty())
       throw NotInBook(data_.path() + " has no winner of " + data_.section().op +
                       " that can be exported with these options");
-    if (data_.section().dims.empty())
-      throw Error(
-          data_.section().op +
-          " has no dimension to choose by, so there is nothing to export; `tuner best` names its winner");
+    if (data_.section().dynamic >= data_.section().dims.size()) {
+      throw Error(data_.section().op +
+                  " has dynamic = false or no dimension, so there is no size to choose by; `tuner best` "
+                  "names its winners");
+    }
     std::ranges::transform(data_.tuned(), std::back_inserter(assigned_), winner_of);
     for (const Cell& cell : assigned_) index_of(cell.variant);
     const std::size_t winners = plan_.variants.size();

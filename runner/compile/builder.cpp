@@ -7,6 +7,8 @@
 #include "runner/compile/codegen.hpp"
 #include "runner/compile/plain_macros.hpp"
 #include "runner/compile/toolkit.hpp"
+#include "runner/compile/triton_launches.hpp"
+#include "runner/compile/triton_plan.hpp"
 #include "variants/core/hash.hpp"
 #include "variants/core/text.hpp"
 #include "variants/space/registry.hpp"
@@ -47,7 +49,12 @@ std::string first_error(std::string_view log) {
   return lines.empty() ? "" : std::string(lines.front());
 }
 
-Builder::Builder() : headers_(builtin_kernels() / "include"), pool_(usable_cores()) {}
+Builder::Builder()
+    : headers_(builtin_kernels() / "include"),
+      triton_(std::make_unique<TritonPlanner>()),
+      pool_(usable_cores()) {}
+
+Builder::~Builder() = default;
 
 // A hipRTC that does not know a chip may crash on it, so it is tried on an empty kernel, in a helper.
 bool Builder::hiprtc_knows(const std::string& arch) try {
@@ -131,6 +138,7 @@ void Builder::add_unit(BuildPlan& plan, Step::Kind steps, const Sources& sources
 
 BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView shape) {
   const Family& family = *variant.family;
+  if (family.is_triton()) return triton_->plan(variant, target, shape);
   const std::vector<std::int64_t> slots = variant.slots(target, shape);
   BuildPlan plan{.recipe = variant.resolve(target, shape)};
   plan.hash = hash_of({plan.recipe.format()});
@@ -191,13 +199,14 @@ BuildPlan Builder::plan(const Routine& routine, const Target& target) {
 
 void Builder::continue_build(const std::shared_ptr<const BuildPlan>& plan, std::size_t next, Built built,
                              const std::function<void(Built)>& done, bool later) {
-  if (next < plan->units.size() && built.error.empty()) built.error = plan->units[next].tree->complaint;
+  if (next < plan->units.size() && built.error.empty() && plan->units[next].tree != nullptr)
+    built.error = plan->units[next].tree->complaint;
   if (next == plan->units.size() || !built.error.empty() || built.trouble) {
     done(std::move(built));
     return;
   }
   const BuildPlan::Unit& unit = plan->units[next];
-  const auto take = [=, this, &unit](const Binary& binary, const std::exception_ptr& trouble) mutable {
+  auto take = [=, this, &unit](const Binary& binary, const std::exception_ptr& trouble) mutable {
     built.trouble = trouble;
     built.transient = binary.transient;
     if (!binary.ok) built.error = error_of(unit, binary);
@@ -208,9 +217,14 @@ void Builder::continue_build(const std::shared_ptr<const BuildPlan>& plan, std::
     for (Step& step : built.image.recipe.steps) {
       if (step.kind == unit.steps && symbol != binary.symbols.end()) step.symbol = *symbol++;
     }
+    if (!binary.launches.empty()) apply_launches(binary.launches, plan->target, built);
     continue_build(plan, next + 1, std::move(built), done, later);
   };
-  pool_.submit(unit.key, unit.job, take, later);
+  if (unit.ready) {
+    take(*unit.ready, nullptr);
+  } else {
+    pool_.submit(unit.key, unit.job, take, later);
+  }
 }
 
 void Builder::start(const BuildPlan& plan, const std::function<void(Built)>& done, bool later) {
@@ -253,11 +267,11 @@ void Builder::build_each(const std::vector<Variant>& variants, const Target& tar
 
 bool Builder::is_cached(const BuildPlan& plan) {
   return std::ranges::all_of(plan.units,
-                             [](const BuildPlan::Unit& unit) { return load_cached(unit.key).has_value(); });
+                             [](const BuildPlan::Unit& unit) { return unit.ready || load_cached(unit.key); });
 }
 
 StoredProgram to_stored(const BuildPlan& plan, const ProgramImage& image) {
-  if (plan.units.empty()) return {image};
+  if (plan.units.empty() || plan.units.front().tree == nullptr) return {image};
   const BuildPlan::Unit& unit = plan.units.front();
   // The flattened source holds the headers that the options lead to, but for a toolkit's or a large
   // library's.

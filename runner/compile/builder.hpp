@@ -16,11 +16,13 @@ struct BuildPlan {
   struct Unit {
     Step::Kind steps = Step::Kind::kernel;  // which of them it holds
     CompileJob job;
-    std::string key;  // in the cache
-    const SourceTree* tree = nullptr;
+    std::string key;                      // in the cache
+    const SourceTree* tree = nullptr;     // null for Triton
+    std::shared_ptr<const Binary> ready;  // set if there is nothing to compile
   };
 
   Recipe recipe;
+  Target target;
   std::vector<Unit> units;  // the kernels, then the host steps
   std::string hash;         // of the units and the recipe
   std::string source_hash;
@@ -36,12 +38,18 @@ struct Built {
   bool transient = false;      // that failure may be the machine's, as with a library that is not installed
   std::exception_ptr trouble;  // set if the machine is at fault
   std::string warnings;        // what the compiler said of the units that it did build, now or for the cache
+  bool fits = true;            // if not, `error` says what it needs more of than the chip has
 };
+
+class TritonPlanner;
 
 /// Makes programs from variants and routines. Call it from one thread.
 class Builder {
  public:
   Builder();
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+  ~Builder();
 
   BuildPlan plan(const Variant& variant, const Target& target, ShapeView shape);
   BuildPlan plan(const Routine& routine, const Target& target);
@@ -79,6 +87,7 @@ class Builder {
 
   std::filesystem::path headers_;
   DependencyFinder dependencies_;
+  std::unique_ptr<TritonPlanner> triton_;
   std::map<std::string, std::string> hip_compilers_;  // by architecture
   CompilePool pool_;                                  // last, so that its threads end first
 };

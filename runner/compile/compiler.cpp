@@ -47,6 +47,7 @@ Compiler find_compiler(std::string_view name) {
   if (name == "hiprtc") return hiprtc_compiler();
   if (name == "hipcc") return hipcc_compiler();
   if (name == "clang") return clang_compiler();
+  if (name == "triton") return triton_compiler();
   throw Error("there is no compiler for " + std::string(name));
 }
 

@@ -40,6 +40,7 @@ struct Binary {
   std::string bytes;
   std::vector<std::string> symbols;  // one for each of the job's entries
   std::string needs;                 // CPU features
+  std::string launches;  // from Triton, which works out how to launch each kernel: see triton_launches.hpp
 };
 
 /// Where a compiler looks for headers, and those that it read for a job.
@@ -53,7 +54,7 @@ TILEBOOK_WIRE(Inclusion, it.from, it.line, it.file)
 TILEBOOK_WIRE(HeaderTrace, it.folders, it.inclusions, it.stand_in_names, it.stand_in_texts)
 TILEBOOK_WIRE(CompileJob, it.compiler, it.arch, it.prelude, it.source, it.epilogue, it.include, it.flags,
               it.libraries, it.entries, it.intrinsics)
-TILEBOOK_WIRE(Binary, it.ok, it.transient, it.log, it.bytes, it.symbols, it.needs)
+TILEBOOK_WIRE(Binary, it.ok, it.transient, it.log, it.bytes, it.symbols, it.needs, it.launches)
 
 /// Turns source into a binary, with no device. It runs in a helper process, and throws if its tools are
 /// missing.
@@ -63,7 +64,8 @@ struct Compiler {
   HeaderTrace (*trace)(const CompileJob& job);  // with no source, it tells what every job gets
 };
 
-/// "host", "nvrtc", "nvcc", "nvcc_host" (for host steps), "hiprtc", "hipcc", "clang" (for HIP) or "model".
+/// "host", "nvrtc", "nvcc", "nvcc_host" (for host steps), "hiprtc", "hipcc", "clang" (for HIP), "triton" or
+/// "model".
 Compiler find_compiler(std::string_view name);
 
 Compiler host_compiler();
@@ -74,6 +76,7 @@ Compiler hiprtc_compiler();
 Compiler hipcc_compiler();
 Compiler clang_compiler();
 Compiler model_compiler();
+Compiler triton_compiler();
 
 /// $TILEBOOK_CXX, $CXX or c++.
 std::string host_program();

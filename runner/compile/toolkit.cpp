@@ -6,6 +6,7 @@
 #include <set>
 
 #include "runner/compile/compile_pool.hpp"
+#include "runner/compile/triton_plan.hpp"
 
 namespace tilebook {
 namespace {
@@ -50,8 +51,18 @@ Buildable toolkit_filter() {
   struct State {
     CompilePool compilers{0};
     std::set<std::string> named;
+    std::optional<std::string> why_no_triton;
   };
   return [state = std::make_shared<State>()](const Family& family, const Target& target) {
+    const auto passes = [&](const std::string& reason) {
+      if (!reason.empty() && state->named.insert(family.name).second)
+        fmt::print(stderr, "{} is left out: it {}\n", family.name, reason);
+      return reason.empty();
+    };
+    if (family.is_triton() && !is_precompiled(family)) {
+      if (!state->why_no_triton) state->why_no_triton = why_no_triton();
+      return passes(*state->why_no_triton);
+    }
     if (family.toolkit == Release{} || target.model) return true;
     std::string version;
     try {
@@ -60,10 +71,7 @@ Buildable toolkit_filter() {
     } catch (const Error&) {
       return true;  // nothing can be built then, and the first attempt says why
     }
-    const std::string reason = why_too_old(family, version);
-    if (!reason.empty() && state->named.insert(family.name).second)
-      fmt::print(stderr, "{} is left out: it {}\n", family.name, reason);
-    return reason.empty();
+    return passes(why_too_old(family, version));
   };
 }
 

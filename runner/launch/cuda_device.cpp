@@ -86,6 +86,14 @@ CUtensorMapDataType map_type(DType type) {
       return CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
     case DType::bf16:
       return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
+    case DType::f32:  // a reduction through the map adds in this type
+      return CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+    case DType::f64:
+      return CU_TENSOR_MAP_DATA_TYPE_FLOAT64;
+    case DType::i32:
+      return CU_TENSOR_MAP_DATA_TYPE_INT32;
+    case DType::i64:
+      return CU_TENSOR_MAP_DATA_TYPE_INT64;
     case DType::e2m1:
       return static_cast<CUtensorMapDataType>(13);  // 16U4_ALIGN8B, which CUDA 12.8 added
     default:

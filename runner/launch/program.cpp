@@ -121,12 +121,18 @@ Program::Program(Device& device, const ProgramImage& image)
   for (const std::string_view feature : split(trim(image.needs), ' ')) {
     if (!cpu_has(feature)) throw Error("this binary needs a CPU with " + std::string(feature));
   }
+  const std::vector<std::string_view> binaries = modules_of(image.binary);
+  std::shared_ptr<Module> module;
+  std::size_t loaded = 0;
   for (const Step& step : recipe_.steps) {
     functions_.push_back(nullptr);
+    modules_.emplace_back();
     hosts_.emplace_back();
     if (step.kind == Step::Kind::kernel) {
-      if (!module_) module_ = device.load(image.binary);
-      functions_.back() = module_->function(step.symbol);
+      if (loaded < binaries.size()) module = device.load(binaries[loaded++]);
+      if (!module) throw Error("a bundle of binaries is empty");
+      modules_.back() = module;
+      functions_.back() = module->function(step.symbol);
     } else if (step.kind == Step::Kind::host) {
       if (!host_library_) host_library_.emplace(Library::from_bytes(image.host_binary));
       hosts_.back() = std::make_unique<HostStep>(*host_library_, step.symbol);
@@ -181,12 +187,13 @@ void Program::run(std::size_t index, const Call& call, Stream stream, StepCall& 
   for (std::size_t i = 0; i < step.args.size(); ++i) {
     const Arg& arg = step.args[i];
     if (arg.kind == Arg::Kind::buffer) {
-      resolved.values[i] = reinterpret_cast<std::uintptr_t>(buffers[*arg.value.constant()]);
+      resolved.values[i] = reinterpret_cast<std::uintptr_t>(buffers[*arg.value.constant()]) + arg.offset;
     } else if (arg.kind == Arg::Kind::scalar) {
       resolved.values[i] = call.scalars[*arg.value.constant()];
     } else if (arg.kind == Arg::Kind::tensor_map) {
       StepCall::Map& map = resolved.maps[*arg.value.constant()];
-      void* const base = buffers[recipe_.maps[*arg.value.constant()].buffer];
+      const TensorMapSpec& spec = recipe_.maps[*arg.value.constant()];
+      void* const base = static_cast<std::byte*>(buffers[spec.buffer]) + spec.offset;
       if (map.encoded && map.call.base == base) continue;
       map.encoded = false;
       map.call.base = base;
@@ -249,7 +256,7 @@ Resources Program::resources(ShapeView shape) const {
   for (std::size_t i = 0; i < functions_.size(); ++i) {
     const Step& step = recipe_.steps[i];
     if (functions_[i] == nullptr || step.when.evaluate(shape) == 0) continue;
-    Resources used = module_->resources(functions_[i]);
+    Resources used = modules_[i]->resources(functions_[i]);
     if (used.shared_bytes >= 0) used.shared_bytes += static_cast<int>(count_of(step.smem, shape));
     most = {std::max(most.registers, used.registers), std::max(most.shared_bytes, used.shared_bytes),
             std::max(most.spill_bytes, used.spill_bytes)};

@@ -45,7 +45,7 @@ class Program {
   Device* device_;
   Recipe recipe_;
   std::size_t stride_count_;
-  std::unique_ptr<Module> module_;
+  std::vector<std::shared_ptr<Module>> modules_;  // by step
   std::optional<Library> host_library_;
   std::vector<void*> functions_;                  // by step
   std::vector<std::unique_ptr<HostStep>> hosts_;  // by step

@@ -9,7 +9,7 @@ namespace tilebook {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PythonFunction, file, name, source)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScalarValues, timed, other, fallback)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tolerance, rtol, atol)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OutputTolerance, output, tolerance)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OutputTolerance, output, tolerance, mtol)
 
 namespace {
 
@@ -79,7 +79,9 @@ std::string Fixture::format() const {
                     {"scalar_values", scalar_values},
                     {"output_tolerances", output_tolerances},
                     {"python_reference", python_reference},
-                    {"touched", touched}},
+                    {"touched", touched},
+                    {"answers", answers},
+                    {"equal_nan", equal_nan}},
                    bytes);
   return bytes;
 }
@@ -109,6 +111,8 @@ Fixture Fixture::parse(std::string_view bytes) try {
   read_if_there(top, "output_tolerances", fixture.output_tolerances);
   read_if_there(top, "python_reference", fixture.python_reference);
   read_if_there(top, "touched", fixture.touched);
+  read_if_there(top, "answers", fixture.answers);
+  read_if_there(top, "equal_nan", fixture.equal_nan);
   return fixture;
 } catch (const json::exception& error) {
   throw Error(std::string("the book's checks are damaged: ") + error.what());

@@ -30,8 +30,10 @@ struct Fixture {
   std::vector<std::string> absent;
   std::vector<ScalarValues> scalar_values;
   std::vector<OutputTolerance> output_tolerances;
-  PythonFunction python_reference;  // in place of `reference`
-  std::int64_t touched = 0;         // the bytes of one call, if the op states them
+  PythonFunction python_reference;   // in place of `reference`
+  std::int64_t touched = 0;          // the bytes of one call, if the op states them
+  std::vector<std::string> answers;  // as `files`, for the results; in place of a reference, if there are any
+  bool equal_nan = false;
 
   /// The form that a book stores: MessagePack with named fields. `parse` also reads format 1's.
   std::string format() const;

@@ -67,12 +67,12 @@ enum class Request { list, open, prepare, verify, screen, final };
 
 TILEBOOK_WIRE(PythonFunction, it.file, it.name, it.source)
 TILEBOOK_WIRE(ScalarValues, it.timed, it.other, it.fallback)
-TILEBOOK_WIRE(OutputTolerance, it.output, it.tolerance)
+TILEBOOK_WIRE(OutputTolerance, it.output, it.tolerance, it.mtol)
 TILEBOOK_WIRE(TypicalTime, it.inputs, it.time_us)
 TILEBOOK_WIRE(Fixture::Inputs, it.name, it.maker, it.python, it.typical)
 TILEBOOK_WIRE(Fixture, it.tensors, it.fills, it.inputs, it.reference, it.reference_on_cpu, it.support,
               it.support_version, it.files, it.traits, it.absent, it.scalar_values, it.output_tolerances,
-              it.python_reference, it.touched)
+              it.python_reference, it.touched, it.answers, it.equal_nan)
 TILEBOOK_WIRE(Method, it.cache, it.calls, it.timeout, it.seed, it.inputs)
 TILEBOOK_WIRE(Tolerance, it.rtol, it.atol)
 TILEBOOK_WIRE(Problem, it.fixture, it.shape, it.method, it.given, it.tolerance, it.at_other_size)

@@ -6,12 +6,12 @@
 #include <string>
 
 #include "runner/measure/protocol.hpp"
-#include "runner/process/system.hpp"
+#include "runner/process/python.hpp"
 
 namespace tilebook {
 
-/// The process that runs an op's Python functions for a worker, through python/serve.py. It starts with the
-/// first call and then stays, because importing PyTorch takes seconds.
+/// The process that runs an op's Python functions for a worker, through python/functions.py. It starts with
+/// the first call and then stays, because importing PyTorch takes seconds.
 class PythonProcess {
  public:
   /// Each tensor's bytes, by name.
@@ -25,28 +25,17 @@ class PythonProcess {
     std::optional<std::uint64_t> seed;  // for an input set, which gives inputs; a reference gives the results
   };
 
-  PythonProcess() = default;
-  PythonProcess(const PythonProcess&) = delete;
-  PythonProcess& operator=(const PythonProcess&) = delete;
-  ~PythonProcess() { stop(); }
+  PythonProcess();
 
   /// If the function fails, the Error's first line says so, and the others are its traceback.
   Tensors call(const Request& request, const Tensors& inputs);
 
   /// Whether it has opened a context on a GPU, where it then counts as another process.
-  bool is_on_gpu() const { return on_gpu_; }
+  bool is_on_gpu() const { return on_gpu_ && service_.is_running(); }
 
  private:
-  void start();
-  int stop();
-  void send(std::string_view bytes);
-  std::string receive(std::size_t size);
-  [[noreturn]] void fail();
-
-  Descriptor socket_;
-  pid_t pid_ = 0;
+  PythonService service_;
   bool on_gpu_ = false;
-  std::string running_;  // the function, for messages
 };
 
 }  // namespace tilebook

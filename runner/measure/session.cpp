@@ -148,6 +148,9 @@ Problem Session::problem(const Shape& shape, std::vector<std::string> given) {
   fixture.support_version = SupportKernel::kVersion;
   fixture.files.resize(op_.tensors.size());
   for (const auto& [tensor, file] : op_.files) fixture.files[tensor] = file.path();
+  fixture.answers.resize(op_.answers.empty() ? 0 : op_.tensors.size());
+  for (const auto& [tensor, file] : op_.answers) fixture.answers[tensor] = file.path();
+  fixture.equal_nan = op_.equal_nan;
   fixture.traits = op_.chosen_traits();
   fixture.absent = op_.absent;
   fixture.scalar_values = op_.scalar_values;
@@ -163,7 +166,7 @@ Problem Session::problem(const Shape& shape, std::vector<std::string> given) {
   };
   add(builder_.plan(SupportKernel::routine(), routine_target()), "Tilebook's support kernel",
       fixture.support);
-  if (problem.given.empty() && !op_.reference) {
+  if (problem.given.empty() && !op_.has_own_reference()) {
     const auto right = reference(shape);
     if (!right)
       throw Error(fmt::format("{} has no family with role = \"reference\" that takes {} on {} or the CPU",
@@ -212,13 +215,16 @@ std::string Session::checks_hash(const std::string& layout, ShapeView shape) {
       of_layout += builder_.plan(op_.layouts.at(layout).packer, routine_target()).hash;
     for (const InputSet& set : op_.inputs)
       of_layout += builder_.plan(set.maker, routine_target()).hash + to_wire(set.python.code(), set.typical);
-    of_layout = hash_of({of_layout, to_wire(op_.chosen_traits(), op_.scalar_values, op_.output_tolerances),
-                         op_.touched ? op_.touched->format(op_.dims) : ""});
+    of_layout = hash_of(
+        {of_layout, to_wire(op_.chosen_traits(), op_.scalar_values, op_.output_tolerances, op_.equal_nan),
+         op_.touched ? op_.touched->format(op_.dims) : ""});
   }
   if (!hashed_shape_ || !std::ranges::equal(shape, *hashed_shape_)) {
     shape_hash_.clear();
-    for (const auto& [tensor, file] : op_.files)
-      shape_hash_ += hash_of({file.read(op_.tensors[tensor].extents(shape))});
+    for (const auto* files : {&op_.files, &op_.answers}) {
+      for (const auto& [tensor, file] : *files)
+        shape_hash_ += hash_of({file.read(op_.tensors[tensor].extents(shape))});
+    }
     if (const auto right = reference(shape))
       shape_hash_ += builder_.plan(*right, target_of(*right->family), shape).hash;
     hashed_shape_.emplace(shape.begin(), shape.end());
@@ -281,7 +287,9 @@ void Session::apply(const Outcome& outcome, Checks checks, Measurement& measurem
 }
 
 Outcome outcome_of(const Built& built) {
-  return {.status = Status::compile_error, .message = built.error, .transient = built.transient};
+  return {.status = built.fits ? Status::compile_error : Status::does_not_fit,
+          .message = built.error,
+          .transient = built.transient};
 }
 
 void apply(const Outcome& outcome, Checks checks, double timeout, Measurement& measurement) {

@@ -39,7 +39,7 @@ class Session {
   /// The reference family that gives the right answer: the device's own, or else the CPU's.
   std::optional<Variant> reference(ShapeView shape) const;
 
-  bool has_reference(ShapeView shape) const { return op_.reference || reference(shape); }
+  bool has_reference(ShapeView shape) const { return op_.has_own_reference() || reference(shape); }
 
   /// Builds what makes and checks inputs. With `given` tensors there is no reference.
   Problem problem(const Shape& shape, std::vector<std::string> given = {});

@@ -31,11 +31,12 @@ Routine SupportKernel::routine() {
   return {builtin_kernels() / "include/tilebook/support.hpp", recipe};
 }
 
-SupportKernel::SupportKernel(Device& device, const ProgramImage& image, int version)
+SupportKernel::SupportKernel(Device& device, const ProgramImage& image, int version, bool equal_nan)
     : device_(device),
       program_(device, image),
       reports_(device, (kReports + 1) * sizeof(Report)),
-      version_(version) {
+      version_(version),
+      equal_nan_(equal_nan) {
   device_.fill(reports_.data(), 0, reports_.size(), device_.stream());
 }
 
@@ -70,8 +71,9 @@ void SupportKernel::read(const Memory& zeros) {
 
 void SupportKernel::compare(const Region& got, const Region& want, DType type, Tolerance tolerance) {
   run(Task::compare, got.bytes * 8 / dtype_bits(type), type,
-      {std::bit_cast<std::int64_t>(tolerance.rtol), std::bit_cast<std::int64_t>(tolerance.atol)}, got.data(),
-      want.data());
+      {std::bit_cast<std::int64_t>(tolerance.rtol), std::bit_cast<std::int64_t>(tolerance.atol),
+       equal_nan_ ? 1 : 0},
+      got.data(), want.data());
 }
 
 void SupportKernel::differ(const Region& a, const Region& b) {

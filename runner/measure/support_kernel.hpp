@@ -42,7 +42,7 @@ class SupportKernel {
   static Routine routine();
 
   /// A task that a kernel of `version` does not know is an Error, where the kernel itself would find nothing.
-  SupportKernel(Device& device, const ProgramImage& image, int version);
+  SupportKernel(Device& device, const ProgramImage& image, int version, bool equal_nan = false);
 
   void fill(const Region& region, DType type, Fill fill, std::uint64_t seed);
   void read(const Memory& zeros);
@@ -72,6 +72,7 @@ class SupportKernel {
   Program program_;
   Memory reports_;
   int version_;
+  bool equal_nan_;
   std::vector<Queued> queued_;
 };
 

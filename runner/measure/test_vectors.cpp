@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
+#include <ranges>
 
 #include "variants/manifest/npy.hpp"
 
@@ -21,13 +24,15 @@ TestVectors::TestVectors(Device& device, Device& host, PythonProcess& python, Pr
       reference_device_(problem.fixture.reference_on_cpu ? host : routines_),
       python_(python),
       problem_(std::move(problem)),
-      support_(routines_, problem_.fixture.support, problem_.fixture.support_version) {
+      support_(routines_, problem_.fixture.support, problem_.fixture.support_version,
+               problem_.fixture.equal_nan) {
   const Fixture& fixture = problem_.fixture;
   if (!problem_.given.empty()) {
     cases_.push_back(given_case());
     return;
   }
-  if (!fixture.python_reference) reference_.emplace(reference_device_, fixture.reference);
+  if (!fixture.python_reference && fixture.answers.empty())
+    reference_.emplace(reference_device_, fixture.reference);
   const std::vector<Fixture::Inputs>& sets = fixture.inputs;
   const std::size_t found =
       std::ranges::find(sets, problem_.method.inputs, &Fixture::Inputs::name) - sets.begin();
@@ -44,6 +49,9 @@ TestVectors::TestVectors(Device& device, Device& host, PythonProcess& python, Pr
     if (set == timed || !sets[set].typical) continue;
     add_case(set, set, false);
     cases_.back().final_only = true;
+  }
+  for (OutputTolerance& own : problem_.fixture.output_tolerances) {
+    if (own.mtol > 0) own.tolerance.atol += own.mtol * magnitude_of(own.output);
   }
   check_expected();
 }
@@ -136,9 +144,33 @@ std::uint64_t TestVectors::count_apart(const Region& got, const Region& want, DT
   return support_.collect()[0].count;
 }
 
+// The size that a tenth of the timed answer's elements exceed, rounded down to a power of two. Zeros,
+// infinities and NaN do not count, and a mask's huge values cannot make it more than 16 times the lower
+// quartile.
+double TestVectors::magnitude_of(const std::string& output) {
+  if (!cases_.front().expected.contains(output)) return 0;
+  const Region& expected = cases_.front().expected.at(output);
+  const DType type = std::ranges::find(problem_.fixture.tensors.buffers, output, &Buffer::name)->dtype;
+  const Region& zeros = spare(output, expected.bytes);
+  device_.fill(zeros.data(), 0, zeros.bytes, device_.stream());
+  const auto above = [&](double size) {
+    return static_cast<double>(count_apart(zeros, expected, type, {0, size}));
+  };
+  const double not_finite = above(std::numeric_limits<double>::max());
+  const double counted = above(0) - not_finite;
+  const auto exceeded_by = [&](double share) {
+    const auto exponents = std::views::iota(-1074, 1024);
+    const auto end = std::ranges::partition_point(exponents, [&](int exponent) {
+      return above(std::ldexp(1, exponent)) - not_finite > share * counted;
+    });
+    return std::ldexp(1, *end - 1);
+  };
+  return counted == 0 ? 0 : std::min(exceeded_by(0.1), 16 * exceeded_by(0.75));
+}
+
 void TestVectors::check_expected() {
   for (const Buffer& tensor : problem_.fixture.tensors.buffers) {
-    if (!tensor.is_result()) continue;
+    if (!cases_.front().expected.contains(tensor.name)) continue;
     const Region& zeros = spare(tensor.name, tensor.bytes(problem_.shape));
     device_.fill(zeros.data(), 0, zeros.bytes, device_.stream());
     const auto caught = [&](Tolerance tolerance) {
@@ -199,10 +231,7 @@ TestVectors::Case TestVectors::make_case(const Fixture::Inputs& set, std::uint64
     const Region& region = regions.emplace_back(make_region(tensor.bytes(problem_.shape)));
     if (tensor.is_read())
       support_.fill(region, tensor.dtype, fixture.fills.at(index), seed * kMaxBuffers + index);
-    if (const std::string& file = fixture.files.at(index); !file.empty()) {
-      device_.upload(region.data(), NpyFile(file, tensor.dtype).read(tensor.extents(problem_.shape)).data(),
-                     region.bytes);
-    }
+    if (!fixture.files.at(index).empty()) load(fixture.files[index], tensor, region);
     (tensor.is_read() ? made.inputs : made.expected)[tensor.name] = region;
     if (tensor.use == Buffer::Use::inout) made.expected[tensor.name] = make_region(region.bytes);
   }
@@ -248,14 +277,33 @@ TestVectors::Case TestVectors::given_case() {
 }
 
 // The case's tensors are still dense.
-void TestVectors::compute_expected(const Case& inputs) {
+void TestVectors::compute_expected(Case& inputs) {
   if (reference_) return run_reference(inputs, *reference_);
+  if (!problem_.fixture.answers.empty()) return load_answers(inputs);
   PythonProcess::Tensors given;
   for (const auto& [name, region] : inputs.inputs) given[name] = download(region);
   const PythonProcess::Request request{problem_.fixture.python_reference, problem_, inputs.scalars,
                                        routines_.info().id, std::nullopt};
   for (const auto& [name, bytes] : python_.call(request, given))
     device_.upload(inputs.expected.at(name).data(), bytes.data(), bytes.size());
+}
+
+// A result that has no file is not compared.
+void TestVectors::load_answers(Case& inputs) {
+  const Fixture& fixture = problem_.fixture;
+  for (std::size_t i = 0; i < fixture.answers.size(); ++i) {
+    const Buffer& tensor = fixture.tensors.buffers.at(i);
+    if (fixture.answers[i].empty()) {
+      inputs.expected.erase(tensor.name);
+    } else {
+      load(fixture.answers[i], tensor, inputs.expected.at(tensor.name));
+    }
+  }
+}
+
+void TestVectors::load(const std::string& file, const Buffer& tensor, const Region& target) {
+  device_.upload(target.data(), NpyFile(file, tensor.dtype).read(tensor.extents(problem_.shape)).data(),
+                 target.bytes);
 }
 
 // The reference works on copies, which may be on another device, so that it cannot change the case.

@@ -79,7 +79,10 @@ class TestVectors {
   Case given_case();
   void choose_scalars(Case& made);
   void set_strides(Case& made, bool with_gaps);
-  void compute_expected(const Case& inputs);
+  void compute_expected(Case& inputs);
+  void load_answers(Case& inputs);
+  void load(const std::string& file, const Buffer& tensor, const Region& target);
+  double magnitude_of(const std::string& output);
   void run_reference(const Case& inputs, const Program& reference);
   void check_expected();
   std::uint64_t count_apart(const Region& got, const Region& want, DType type, Tolerance tolerance);

@@ -1,5 +1,5 @@
 find_package(Boost REQUIRED COMPONENTS context)
-tilebook_library(model FOLDERS amdgcn ptx PUBLIC tilebook::runner PRIVATE Boost::context)
+tilebook_library(model FOLDERS amdgcn ptx PUBLIC tilebook::runner PRIVATE Boost::context nlohmann_json::nlohmann_json)
 
 # The engine defines what the model's device headers declare. Their u8, i64 ... are also the names of DTypes.
 target_include_directories(tilebook_model PRIVATE headers ${PROJECT_SOURCE_DIR}/variants/kernels/include)

@@ -5,6 +5,7 @@
 #include "runner/launch/backends.hpp"
 #include "runner/model/grid.hpp"
 #include "runner/model/ptx/tma.hpp"
+#include "runner/model/triton_interpreter.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook::model {
@@ -51,6 +52,7 @@ class ModelDevice final : public Device {
   }
 
   std::unique_ptr<Module> load(std::string_view binary) override {
+    if (TritonInterpreter::takes(binary)) return triton_.load(binary);
     return std::make_unique<KernelModule>(binary);
   }
   void encode(const TensorMapCall& map, TensorMapBytes& out) override {
@@ -60,16 +62,20 @@ class ModelDevice final : public Device {
   void launch(const KernelCall& call, Stream /*stream*/) override {
     machine_.memory.begin_launch();
     machine_.statistics = {};
+    interpreted_ = triton_.holds(call.function);
+    if (interpreted_) return triton_.launch(call, checked_);
     Grid(machine_, *static_cast<const Kernel*>(call.function), call).run();
   }
 
   void begin_check(std::span<const std::span<std::byte>> buffers, std::uint64_t seed) override {
     machine_.memory = {};
+    checked_.assign(buffers.begin(), buffers.end());
     for (const std::span<std::byte> buffer : buffers) machine_.memory.add(buffer.data(), buffer.size());
     machine_.random.seed(seed);
   }
 
   std::string remarks() const override {
+    if (interpreted_) return "in Triton's interpreter";
     const Statistics& seen = machine_.statistics;
     const std::string guesses =
         seen.guesses == 0 ? "" : fmt::format("; {} undocumented results drawn at random", seen.guesses);
@@ -86,6 +92,9 @@ class ModelDevice final : public Device {
   std::unique_ptr<Device> host_ = open_device("cpu");
   Machine machine_;
   DeviceInfo info_;
+  TritonInterpreter triton_;
+  std::vector<std::span<std::byte>> checked_;
+  bool interpreted_ = false;  // the last launch
 };
 
 std::unique_ptr<Device> open_model(std::string_view arch) {

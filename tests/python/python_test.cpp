@@ -1,4 +1,5 @@
 // Runs the Python tests and examples, each with the book and the interpreter that it needs.
+#include "support/python.hpp"
 #include "support/books.hpp"
 
 namespace tilebook::test {
@@ -6,33 +7,12 @@ namespace {
 
 using testing::HasSubstr;
 
-class Python : public Sandbox {
- protected:
-  // `script` starts with a path from the top of the repository.
-  static Ran run_script(const std::string& python, Words script) {
-    const std::string build = TILEBOOK_BUILD_DIR;
-    const std::string source = TILEBOOK_SOURCE_DIR;
-    script.front().insert(0, source + "/");
-    return run(Words{"env", fmt::format("PYTHONPATH={0}/python:{0}/examples/pytorch", source),
-                     "TILEBOOK_LIBRARY=" + build + "/lib/libtilebook.so",
-                     "TORCH_EXTENSIONS_DIR=" + build + "/test-cache/torch",
-                     "TORCHINDUCTOR_CACHE_DIR=" + build + "/test-cache/inductor", python, "-B"} +
-               script);
-  }
-
-  static bool has(const std::string& modules, const std::string& python = "python3") {
-    const std::string probe =
-        "import importlib.util as u, sys; assert all(map(u.find_spec, sys.argv[1].split()))";
-    return run({"env", python, "-c", probe, modules}).status == 0;
-  }
-};
+using Python = Sandbox;
 
 class PyTorch : public Python {
  protected:
   void SetUp() override {
-    if (has("torch safetensors")) return;
-    python_ = TILEBOOK_SOURCE_DIR "/.tools/torch/bin/python3";
-    if (!has("torch safetensors", python_))
+    if (python_.empty())
       GTEST_SKIP() << "there is no PyTorch with safetensors; `scripts/setup test` fetches both with conda";
   }
 
@@ -43,7 +23,7 @@ class PyTorch : public Python {
   }
 
  private:
-  std::string python_ = "python3";
+  std::string python_ = python_with("torch safetensors");
 };
 
 class GpuPyTorch : public PyTorch {
@@ -102,8 +82,8 @@ TEST_F(GpuPyTorch, TheCheckpointExampleRuns) {
 
 TEST_F(Python, PipInstallsFromTheCheckout) {
   const std::string python =
-      has("wheel") ? "python3" : "/usr/bin/python3";  // scripts/setup equips the latter
-  if (!has("pip setuptools wheel", python)) GTEST_SKIP() << "python3 lacks pip, setuptools or wheel";
+      python_has("wheel") ? "python3" : "/usr/bin/python3";  // scripts/setup equips the latter
+  if (!python_has("pip setuptools wheel", python)) GTEST_SKIP() << "python3 lacks pip, setuptools or wheel";
   ASSERT_THAT(
       run({"env", "TILEBOOK_BUILD_DIR=" + std::string(TILEBOOK_BUILD_DIR), python, "-m", "pip", "install",
            "--no-index", "--no-build-isolation", "--no-cache-dir", "--target", "site", TILEBOOK_SOURCE_DIR}),

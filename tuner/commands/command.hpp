@@ -73,6 +73,7 @@ std::string read_traits(const Arguments& arguments);
 std::unique_ptr<Registry> load_registry(const Arguments& arguments);
 Filter read_filter(const Arguments& arguments);
 Method read_method(const Arguments& arguments);
+Method read_method(const Arguments& arguments, const std::string& device);  // in place of `--device`
 std::string read_strategy(const Arguments& arguments);
 
 /// `--shape`, which the op must allow. An op with no dimension needs none.

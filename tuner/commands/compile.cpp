@@ -5,24 +5,38 @@
 
 #include "runner/compile/builder.hpp"
 #include "runner/compile/code_object.hpp"
+#include "runner/measure/session.hpp"
 #include "tuner/commands/command.hpp"
 #include "tuner/commands/kernel_messages.hpp"
 #include "tuner/text/output.hpp"
 #include "variants/core/hash.hpp"
+#include "variants/core/text.hpp"
 #include "variants/source/files.hpp"
 
 namespace tilebook {
 namespace {
 
-// Named by its contents, so that variants which share a binary share a file.
-std::string save(const std::filesystem::path& folder, const Variant& variant, const std::string& binary) {
-  const std::string& backend = variant.family->backend;
-  const char* extension = backend == "cuda" ? "cubin" : backend == "hip" ? "hsaco" : "so";
-  const std::filesystem::path file =
-      folder / fmt::format("{}-{}.{}", variant.family->name, hash_of({binary}).substr(0, 12), extension);
+// Named by their contents, so that variants which share a binary share a file. Triton makes one for each
+// step.
+std::vector<std::string> save(const std::filesystem::path& folder, const Variant& variant,
+                              const Target& target, const std::string& binary) {
+  const char* extension = target.backend == "cuda" ? "cubin" : target.backend == "hip" ? "hsaco" : "so";
   std::filesystem::create_directories(folder);
-  write_file(file, binary);
-  return file;
+  std::vector<std::string> files;
+  for (const std::string_view module : modules_of(binary)) {
+    files.push_back(
+        folder / fmt::format("{}-{}.{}", variant.family->name, hash_of({module}).substr(0, 12), extension));
+    write_file(files.back(), module);
+  }
+  return files;
+}
+
+template <class Kernel>
+std::vector<Kernel> kernels_in(const std::string& binary, std::vector<Kernel> (*read)(const std::string&)) {
+  std::vector<Kernel> kernels;
+  for (const std::string_view module : modules_of(binary))
+    std::ranges::copy(read(std::string(module)), std::back_inserter(kernels));
+  return kernels;
 }
 
 using Amounts = std::vector<std::pair<const char*, int>>;
@@ -30,7 +44,7 @@ using Amounts = std::vector<std::pair<const char*, int>>;
 // Of each launch at this shape, with its dynamic LDS.
 std::vector<KernelNotes> launched_kernels(const ProgramImage& image, ShapeView shape) {
   std::vector<KernelNotes> launched;
-  for (const KernelNotes& kernel : read_kernel_notes(image.binary)) {
+  for (const KernelNotes& kernel : kernels_in(image.binary, read_kernel_notes)) {
     for (const Step& step : image.recipe.steps) {
       if (step.symbol == kernel.symbol && step.when.evaluate(shape) != 0)
         launched.emplace_back(kernel).lds_bytes += static_cast<int>(step.smem.evaluate(shape));
@@ -52,7 +66,7 @@ Amounts amd_resources(const std::vector<KernelNotes>& kernels) {
 
 // Which of its kernels a host step launches is not known, so they all count.
 Amounts nvidia_resources(const ProgramImage& image, ShapeView shape) {
-  std::vector<CubinKernel> kernels = read_cubin_kernels(image.binary);
+  std::vector<CubinKernel> kernels = kernels_in(image.binary, read_cubin_kernels);
   std::erase_if(kernels, [&](const CubinKernel& kernel) {
     return std::ranges::none_of(image.recipe.steps, [&](const Step& step) {
       return step.symbol == kernel.symbol && step.when.evaluate(shape) != 0;
@@ -80,6 +94,7 @@ int run(const Arguments& arguments) {
   if (variants.empty()) return kFailed;
 
   Builder builder;
+  std::size_t compiled = 0;
   std::size_t failed = 0;
   Json objects = Json::array();
   WarningPrinter warnings;
@@ -87,10 +102,12 @@ int run(const Arguments& arguments) {
       variants, target, shape, [&](const Variant& variant, const BuildPlan& /*plan*/, const Built& built) {
         const bool ok = built.error.empty();
         const std::string& binary = built.image.binary;
-        const std::string_view status = status_name(ok ? Status::ok : Status::compile_error);
-        const std::string file =
-            ok && !binary.empty() && arguments.has("out") ? save(arguments.text("out"), variant, binary) : "";
-        failed += ok ? 0 : 1;
+        const std::string_view status = status_name(ok ? Status::ok : outcome_of(built).status);
+        const std::vector<std::string> files = ok && !binary.empty() && arguments.has("out")
+                                                   ? save(arguments.text("out"), variant, target, binary)
+                                                   : std::vector<std::string>();
+        compiled += ok ? 1 : 0;
+        failed += ok || !built.fits ? 0 : 1;
         const auto resources = resources_of(built, target, shape);
         warnings.show(variant.name(), built);
         if (arguments.has("json")) {
@@ -103,22 +120,23 @@ int run(const Arguments& arguments) {
                              {"message", built.error},
                              {"warnings", built.warnings},
                              {"binary", hash_of({binary})},
-                             {"file", file}});
+                             {"file", files.empty() ? "" : files.front()},
+                             {"files", files}});
           for (const auto& [name, amount] : resources) objects.back()[name] = amount;
         } else {
           std::string used;
           for (const auto& [name, amount] : resources)
             used += fmt::format("{}{}={}", used.empty() ? "  " : " ", name, amount);
           fmt::print("{}  {}{}{}{}{}\n", status, variant.name(), used,
-                     !ok            ? ": "
-                     : file.empty() ? ""
-                                    : "  ",
-                     built.error, file);
+                     !ok             ? ": "
+                     : files.empty() ? ""
+                                     : "  ",
+                     built.error, join(files, " "));
         }
       });
   if (arguments.has("json")) fmt::print("{}", format_json(objects));
-  fmt::print(stderr, "{} of {} compiled for {}\n", variants.size() - failed, variants.size(), target.arch);
-  return failed == 0 ? kDone : kFailed;
+  fmt::print(stderr, "{} of {} compiled for {}\n", compiled, variants.size(), target.arch);
+  return failed == 0 && compiled > 0 ? kDone : kFailed;
 }
 
 const Registration kCommand(

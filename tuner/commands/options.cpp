@@ -113,14 +113,16 @@ Filter read_filter(const Arguments& arguments) {
   return filter;
 }
 
-Method read_method(const Arguments& arguments) {
+Method read_method(const Arguments& arguments) { return read_method(arguments, arguments.text("device")); }
+
+Method read_method(const Arguments& arguments, const std::string& device) {
   constexpr std::int64_t kMostCalls = 1000;
   const std::int64_t calls = arguments.integer("calls", 1, 1);
   if (arguments.has("calls") && cache_mode(arguments) != "flush")
     throw Error("--calls goes with --cache flush");
   if (calls > kMostCalls) throw Error(fmt::format("--calls is at most {}", kMostCalls));
   constexpr double kModelSeconds = 600;
-  const double timeout = arguments.text("device").starts_with("model") ? kModelSeconds : Method().timeout;
+  const double timeout = device.starts_with("model") ? kModelSeconds : Method().timeout;
   return {cache_mode(arguments), static_cast<int>(calls), arguments.positive("timeout", timeout),
           static_cast<std::uint64_t>(arguments.integer("seed", 0, 0)), arguments.text("inputs")};
 }

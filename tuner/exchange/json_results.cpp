@@ -120,7 +120,7 @@ void apply_cache_header(const Json& top, Recorded& result) {
 std::string_view invalidity(const std::string& status) {
   if (status == "ok") return "correct";
   if (status == "wrong") return "correctness";
-  if (status == "compile_error") return "compile";
+  if (status == "compile_error" || status == "does_not_fit") return "compile";
   return status == "timeout" ? "timeout" : "runtime";
 }
 

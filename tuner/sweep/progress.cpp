@@ -53,7 +53,7 @@ void Progress::found(const Measurement& result) {
 void Progress::measured(const Measurement& result) {
   found(result);
   ++measured_;
-  if (result.status != Status::ok && failures_shown_++ < kFailuresShown) {
+  if (is_failure(result.status) && failures_shown_++ < kFailuresShown) {
     line(fmt::format("{}: {}: {}", status_name(result.status), result.name(),
                      first_error(result.message).substr(0, 400)));
   }

@@ -35,8 +35,9 @@ void ShapeRun::define() {
 }
 
 void ShapeRun::commit() {
-  if (std::ranges::any_of(uncommitted_,
-                          [](const Measurement& result) { return result.status != Status::compile_error; }))
+  if (std::ranges::any_of(uncommitted_, [](const Measurement& result) {
+        return result.status != Status::compile_error && result.status != Status::does_not_fit;
+      }))
     define();
   store.append(workload, std::exchange(uncommitted_, {}));
   committed_ = Clock::now();

@@ -100,7 +100,7 @@ std::string as_table(const std::vector<Row>& rows) {
   for (const Row& row : rows) {
     std::vector<std::string> failures;
     for (const auto& [status, count] : row.counts) {
-      if (status != Status::ok) failures.push_back(fmt::format("{} {}", count, status_name(status)));
+      if (is_failure(status)) failures.push_back(fmt::format("{} {}", count, status_name(status)));
     }
     one_each = one_each && cells.back()[0] != row.workload->shape;
     cells.push_back({row.workload->shape, row.winner ? row.winner->name() : "none",

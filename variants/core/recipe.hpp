@@ -12,11 +12,11 @@
 namespace tilebook {
 
 inline constexpr std::size_t kMaxSteps = 8;
-inline constexpr std::size_t kMaxArgs = 32;
+inline constexpr std::size_t kMaxArgs = 128;
 inline constexpr std::size_t kMaxBuffers = 32;
 inline constexpr std::size_t kMaxTensorMaps = 8;
 inline constexpr std::size_t kMaxMapRank = 5;
-inline constexpr std::size_t kMaxScalars = kMaxArgs;
+inline constexpr std::size_t kMaxScalars = 32;
 inline constexpr std::size_t kMaxStrides = 64;
 
 /// The slot of a call's first stride. It lies beyond every dimension, device limit and axis.
@@ -53,6 +53,7 @@ struct TensorMapSpec {
   std::vector<Expr> box;
   Expr swizzle;
   Expr l2_promotion;
+  std::int64_t offset = 0;  // of its first element in the buffer, in bytes
 };
 
 struct Arg {
@@ -61,6 +62,7 @@ struct Arg {
   Kind kind = Kind::integer;
   DType type = DType::i32;  // of a number; f32 and f64 convert an integer `value`
   Expr value;               // a buffer's, map's or scalar's index, an integer, or the bits of a double
+  std::int64_t offset = 0;  // bytes that are added to a buffer's address
 
   /// Whether the shape alone decides it.
   bool is_fixed_by_shape() const noexcept;

@@ -8,6 +8,7 @@
 //   map      BUFFER  DTYPE  SHAPE  STRIDES  BOX  SWIZZLE  PROMOTION
 //   step     KIND  NAME  SYMBOL  WHEN  GRID  BLOCK  CLUSTER  SMEM  THREADS  OVERLAP
 //   arg      KIND  DTYPE  EXPR      (of the step above; `create` has the same fields)
+//   offset   BYTES                  (of the map or the arg above)
 #include <algorithm>
 #include <initializer_list>
 #include <tilebook/error.hpp>
@@ -85,6 +86,10 @@ class Reader {
       check(map.shape.size() <= kMaxMapRank && map.box.size() == map.shape.size() &&
             map.strides.size() + 1 == map.shape.size());
       recipe_.maps.push_back(map);
+    } else if (is("offset", 1)) {
+      check(recipe_.steps.empty() ? !recipe_.maps.empty() : !recipe_.steps.back().args.empty());
+      (recipe_.steps.empty() ? recipe_.maps.back().offset : recipe_.steps.back().args.back().offset) =
+          static_cast<std::int64_t>(index(expr(fields_[1]), INT64_MAX));
     } else if (is("step", 10)) {
       recipe_.steps.push_back({read_word<Step::Kind>(kStepKinds, fields_[1]), std::string(fields_[2]),
                                std::string(fields_[3]), expr(fields_[4]), triple(5), triple(6), triple(7),
@@ -153,6 +158,7 @@ std::string Recipe::format() const {
   const auto arguments = [&](std::string_view kind, const std::vector<Arg>& args) {
     for (const Arg& arg : args) {
       record({kind, kArgKinds[static_cast<int>(arg.kind)], dtype_name(arg.type), arg.value.format(names)});
+      if (arg.offset != 0) record({"offset", std::to_string(arg.offset)});
     }
   };
 
@@ -169,6 +175,7 @@ std::string Recipe::format() const {
   for (const TensorMapSpec& map : maps) {
     record({"map", std::to_string(map.buffer), dtype_name(map.dtype), list(map.shape), list(map.strides),
             list(map.box), map.swizzle.format(names), map.l2_promotion.format(names)});
+    if (map.offset != 0) record({"offset", std::to_string(map.offset)});
   }
   for (const Step& step : steps) {
     record({"step", kStepKinds[static_cast<int>(step.kind)], step.name, step.symbol, step.when.format(names),

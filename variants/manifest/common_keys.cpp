@@ -8,6 +8,7 @@
 #include <set>
 
 #include "variants/core/text.hpp"
+#include "variants/manifest/family.hpp"
 
 namespace tilebook {
 
@@ -45,11 +46,12 @@ Tolerance read_tolerance(const Field& table) {
   return {bound(table["rtol"]), bound(table["atol"])};
 }
 
-std::string value_text(const Field& value) {
+std::string value_text(const Field& value, bool any_string) {
   if (value.type() == Field::Type::boolean) return value.flag() ? "true" : "false";
   if (value.type() == Field::Type::integer) return std::to_string(value.integer());
   if (value.type() != Field::Type::text) value.fail("an axis holds integers, booleans or names");
   const std::string& name = value.text();
+  if (any_string) return escape_word(name);
   if (name.empty() || !made_of(name, "_: <>") || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ||
       trim(name) != name) {
     value.fail(quote(name) + " is neither an identifier nor a type's name; write numbers without quotes");
@@ -57,13 +59,13 @@ std::string value_text(const Field& value) {
   return name;
 }
 
-Axis read_values(const Field& list) {
+Axis read_values(const Field& list, bool any_string) {
   const std::vector<Field> values = list.items();
   if (values.empty()) list.fail("needs at least one value");
   Axis axis{.name = list.key()};
   std::set<std::string> seen;
   for (const Field& value : values) {
-    const std::string& text = axis.texts.emplace_back(value_text(value));
+    const std::string& text = axis.texts.emplace_back(value_text(value, any_string));
     if (value.type() != values[0].type()) value.fail("the values of an axis are all of one kind");
     if (!seen.insert(text).second) value.fail(text + " is listed twice");
     axis.values.push_back(value.type() == Field::Type::text      ? word_value(text)

@@ -19,10 +19,10 @@ void read_lets(const Field& table, const Expr::Scope& scope, std::span<const Buf
 Tolerance read_tolerance(const Field& table);
 
 /// An integer, a boolean or a name, as a variant's name writes it.
-std::string value_text(const Field& value);
+std::string value_text(const Field& value, bool any_string = false);
 
 /// Reads a list of such values. Names are taken as words.
-Axis read_values(const Field& list);
+Axis read_values(const Field& list, bool any_string = false);
 
 /// A dtype's name, or a trait that holds one.
 DType read_dtype(const Field& field, const Expr::Scope& scope);

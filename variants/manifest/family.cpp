@@ -16,10 +16,20 @@ std::optional<Release> parse_release(std::string_view text) {
   return release.major < 0 || release.minor < 0 ? std::nullopt : std::optional(release);
 }
 
+std::string escape_word(std::string_view text) {
+  const bool reads_as_number = parse_integer(text) || text == "true" || text == "false";
+  std::string word;
+  for (const char c : text) {
+    const bool plain = made_of({&c, 1}, "_.-") && !(word.empty() && reads_as_number);
+    word += plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
+  }
+  return word;
+}
+
 bool Family::runs_on(const Target& target) const {
-  return backend == target.backend && (arch.empty() || std::ranges::any_of(arch, [&](const auto& wanted) {
-                                         return arch_matches(wanted, target.arch);
-                                       }));
+  const auto matches = [&](const std::string& wanted) { return arch_matches(wanted, target.arch); };
+  return (any_gpu ? target.backend != "cpu" : backend == target.backend) &&
+         (arch.empty() || std::ranges::any_of(arch, matches));
 }
 
 std::optional<Expr> Family::lookup(std::string_view word) const {
@@ -32,8 +42,10 @@ std::optional<Expr> Family::lookup(std::string_view word) const {
   for (std::size_t i = 0; i < axes.size(); ++i) {
     if (axes[i].name == word) return Expr::slot(first_axis_slot() + i);
     if (!word.starts_with('\'') || axes[i].kind < Axis::Kind::word) continue;
-    const std::string_view value = word.substr(1, word.size() - 2);
-    if (std::ranges::find(axes[i].texts, value) != axes[i].texts.end()) return word_value(value);
+    const std::string value(word.substr(1, word.size() - 2));
+    for (const std::string& text : {value, escape_word(value)}) {
+      if (std::ranges::count(axes[i].texts, text) != 0) return word_value(text);
+    }
   }
   return std::nullopt;
 }

@@ -33,6 +33,9 @@ struct Release {
 /// Reads `MAJOR.MINOR`.
 std::optional<Release> parse_release(std::string_view text);
 
+/// Any string as a variant's name holds it: with %XX for each byte that could be taken for something else.
+std::string escape_word(std::string_view text);
+
 /// For each axis, the index of its value.
 using Point = SearchSpace::Point;
 
@@ -45,10 +48,12 @@ struct Family {
   const Op* op = nullptr;
   const Layout* layout = nullptr;
   std::string backend;
+  bool any_gpu = false;  // it has both GPU back ends, of which `backend` is the first
   std::vector<std::string> arch;
   Role role = Role::candidate;
   Tolerance tolerance;
-  bool large = false;  // its author has seen it right on tensors of 2^31 elements or more
+  bool large = false;   // its author has seen it right on tensors of 2^31 elements or more
+  Expr by_default = 1;  // where a command takes it unasked; its slots are the device's limits
 
   std::filesystem::path source;       // empty if every step is a host step
   std::filesystem::path host_source;  // empty if none is
@@ -72,6 +77,7 @@ struct Family {
 
   /// With no dimension compiled in, so that it can serve shapes that were never tuned.
   bool is_general() const { return specialize.empty(); }
+  bool is_triton() const { return compiler == "triton"; }
   bool runs_on(const Target& target) const;
 
   /// The meaning of a name in the family's expressions.

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <tilebook/error.hpp>
 
 #include "variants/core/text.hpp"
@@ -28,6 +29,8 @@ class FamilyReader {
   FamilyReader(const Field& top, Family& family) : top_(top), family_(family), op_(*family.op) {}
 
   void read() {
+    read_devices();
+    if (family_.is_triton()) refuse_keys_that_triton_lacks();
     read_identity();
     family_.lets = op_.lets;
     family_.recipe = {.dims = op_.dims, .buffers = family_.layout->buffers, .scalars = op_.scalars};
@@ -45,18 +48,54 @@ class FamilyReader {
   }
 
  private:
-  void read_identity() {
+  void read_devices() {
     constexpr std::string_view kBackends[] = {"cpu", "cuda", "hip"};
-    family_.description = top_["description"].text_or("");
-    family_.backend = kBackends[top_["backend"].one_of(kBackends)];
+    std::set<std::string_view> backends;
+    for (const Field& each : top_["backend"].items()) backends.insert(kBackends[each.one_of(kBackends)]);
+    if (backends.empty()) top_["backend"].fail("is missing");
+    family_.backend = *backends.begin();
+    family_.any_gpu = backends.size() > 1;
+    if (const Field compiler = top_["compiler"]) {
+      if (family_.backend == "cpu")
+        compiler.fail("is for GPU families; TILEBOOK_CXX names the CPU's compiler");
+      using Names = std::vector<std::string_view>;
+      const Names names =
+          family_.backend == "cuda" ? Names{"nvrtc", "nvcc", "triton"} : Names{"hiprtc", "hipcc", "triton"};
+      if (compiler.one_of(names) != 0) family_.compiler = compiler.text();
+    }
+    if (family_.any_gpu && !family_.is_triton())
+      top_["backend"].fail("only a Triton family has several; for others write a [family.NAME] for each");
     for (const Field& arch : top_["arch"].items()) {
-      const char* prefix = family_.backend == "cuda" ? "sm_" : family_.backend == "hip" ? "gfx" : "";
+      const bool cuda = family_.any_gpu ? !arch.text().starts_with("gfx") : family_.backend == "cuda";
+      const char* prefix = cuda ? "sm_" : family_.backend == "cpu" ? "" : "gfx";
       if (!arch.identifier().starts_with(prefix))
         arch.fail(fmt::format("a {} architecture starts with {}", family_.backend, prefix));
-      if (family_.backend == "cuda" && !is_cuda_arch(arch.text()))
+      if (cuda && !is_cuda_arch(arch.text()))
         arch.fail("a cuda architecture is written as sm_80, sm_90a or sm_100f");
       family_.arch.push_back(arch.text());
     }
+    family_.by_default = top_["default"].expr_or(1, [](std::string_view name) -> std::optional<Expr> {
+      for (std::size_t i = 0; i < kLimitNames.size(); ++i) {
+        if (name == "device." + std::string(kLimitNames[i])) return Expr::slot(i);
+      }
+      return std::nullopt;
+    });
+  }
+
+  void refuse_keys_that_triton_lacks() const {
+    for (const char* key :
+         {"options", "host_source", "libraries", "toolkit", "types", "macros", "tensor_map"}) {
+      if (top_[key]) top_[key].fail("is not for a Triton family");
+    }
+    for (const Field& step : top_["step"].items()) {
+      for (const char* key : {"host", "block", "cluster", "smem", "items", "threads"}) {
+        if (step[key]) step[key].fail("is not for a Triton family, whose compiler works the launch out");
+      }
+    }
+  }
+
+  void read_identity() {
+    family_.description = top_["description"].text_or("");
     if (top_["role"]) family_.role = static_cast<Role>(top_["role"].one_of(kRoleNames));
 
     std::vector<std::string_view> layouts;
@@ -71,8 +110,8 @@ class FamilyReader {
 
     if (top_["tolerance"] && family_.role != Role::baseline)
       top_["tolerance"].fail("only a baseline may have its own");
-    if (family_.role == Role::reference && op_.reference)
-      top_["role"].fail(op_.name + " has its reference in Python already");
+    if (family_.role == Role::reference && op_.has_own_reference())
+      top_["role"].fail(op_.name + " has a [reference] already");
     if (top_["tolerance"]) top_["tolerance"].allow({"rtol", "atol"});
     family_.tolerance = top_["tolerance"] ? read_tolerance(top_["tolerance"]) : op_.tolerance;
     family_.large = top_["large"].flag();
@@ -81,8 +120,8 @@ class FamilyReader {
   void read_axis(const Field& field) {
     check_new_name(field, field.key(), scope_, family_.recipe.buffers);
     if (family_.axes.size() == kMaxAxes) field.fail(fmt::format("more than {} axes", kMaxAxes));
-    Axis axis = read_values(field);
-    if (axis.kind == Axis::Kind::word) {
+    Axis axis = read_values(field, family_.is_triton());
+    if (axis.kind == Axis::Kind::word && !family_.is_triton()) {
       const bool types = std::ranges::all_of(axis.texts, looks_like_a_type) ||
                          !std::ranges::all_of(axis.texts, is_identifier);
       axis.kind = types ? Axis::Kind::type : Axis::Kind::word;
@@ -109,7 +148,8 @@ class FamilyReader {
       }
     }
     for (const Field& setting : table.entries()) {
-      if (!derived || setting.key() != "like") settings.push_back(setting.key() + "=" + value_text(setting));
+      if (!derived || setting.key() != "like")
+        settings.push_back(setting.key() + "=" + value_text(setting, family_.is_triton()));
     }
     table.blame([&] { family_.presets[table.key()] = parse_params(family_, join(settings, ",")); });
   }
@@ -188,13 +228,6 @@ class FamilyReader {
     };
     if (has(Step::Kind::kernel) || top_["source"]) family_.source = top_["source"].path();
     if (has(Step::Kind::host) || top_["host_source"]) family_.host_source = top_["host_source"].path();
-    if (const Field compiler = top_["compiler"]) {
-      if (family_.backend == "cpu")
-        compiler.fail("is for GPU families; TILEBOOK_CXX names the CPU's compiler");
-      using Names = std::vector<std::string_view>;
-      const Names names = family_.backend == "cuda" ? Names{"nvrtc", "nvcc"} : Names{"hiprtc", "hipcc"};
-      if (compiler.one_of(names) == 1) family_.compiler = names[1];
-    }
     if (const Field toolkit = top_["toolkit"]) {
       if (family_.backend != "cuda") toolkit.fail("is for CUDA families");
       const auto release = toolkit.type() == Field::Type::text ? parse_release(toolkit.text()) : std::nullopt;
@@ -262,7 +295,7 @@ void check_keys(const Field& table) {
                "layout",  "tolerance", "source",      "include",   "options",    "host_source", "libraries",
                "require", "offer",     "specialize",  "runtime",   "constants",  "types",       "axes",
                "let",     "lists",     "presets",     "workspace", "tensor_map", "step",        "compiler",
-               "base",    "large",     "toolkit",     "family",    "macros"});
+               "base",    "large",     "toolkit",     "family",    "macros",     "default"});
 }
 
 Field overlaid(Field under, const Field& over) {

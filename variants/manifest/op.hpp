@@ -23,6 +23,7 @@ struct Tolerance {
 struct OutputTolerance {
   std::string output;
   Tolerance tolerance;
+  double mtol = 0;  // this times the answer's magnitude is added to `atol`
 };
 
 /// The same numbers as in <tilebook/support.hpp>.
@@ -76,10 +77,13 @@ struct Op {
   std::vector<Recipe::Scalar> scalars;
   std::vector<ScalarValues> scalar_values;  // one for each scalar
   PythonFunction reference;                 // in place of a reference family
+  std::map<std::size_t, NpyFile> answers;   // by tensor: likewise, for inputs that never change
+  bool equal_nan = false;                   // an answer may hold NaN, and a variant must then give NaN there
   std::vector<InputSet> inputs;
   std::map<std::string, Layout> layouts;
   std::map<std::string, std::vector<Shape>> suites;
 
+  bool has_own_reference() const { return reference || !answers.empty(); }  // and so needs no family for it
   bool is_dynamic() const { return dynamic < dims.size(); }
 
   /// As a key holds them: the values that it was read for, and the first of each trait.

@@ -104,8 +104,11 @@ void read_scalar(const Field& table, Op& op) {
 // none.
 void read_tolerances(const Field& list, Op& op) {
   for (const Field& table : list.items()) {
-    table.allow({"rtol", "atol", "when", "output"});
+    table.allow({"rtol", "atol", "mtol", "when", "output"});
     const Tolerance tolerance = read_tolerance(table);
+    const double mtol = table["mtol"] ? table["mtol"].number() : 0;
+    if (!(mtol >= 0 && mtol < 1)) table["mtol"].fail("is at least 0, and less than 1");
+    if (mtol > 0 && !table["output"]) table["mtol"].fail("needs `output`");
     if (!applies(table, op)) continue;
     if (!table["output"]) op.tolerance = tolerance;
     for (const Field& output : table["output"].items()) {
@@ -115,7 +118,7 @@ void read_tolerances(const Field& list, Op& op) {
         output.fail("there is no output " + quote(output.text()));
       std::erase_if(op.output_tolerances,
                     [&](const OutputTolerance& own) { return own.output == output.text(); });
-      op.output_tolerances.push_back({output.text(), tolerance});
+      op.output_tolerances.push_back({output.text(), tolerance, mtol});
     }
   }
 }
@@ -156,6 +159,28 @@ void read_tensor(const Field& table, Op& op) {
   if (op.interface().stride_names().size() > kMaxStrides)
     table["strided"].fail(fmt::format("more than {} strides in all", kMaxStrides));
   op.fills.push_back(fill);
+}
+
+void read_reference(const Field& table, Op& op) {
+  table.allow({"python", "files"});
+  if (!table["files"]) {
+    op.reference = read_python_function(table["python"]);
+    return;
+  }
+  if (table["python"]) table["files"].fail("takes the place of `python`");
+  const auto is_fixed = [&](const Buffer& tensor) {
+    return !tensor.is_read() || op.files.contains(&tensor - op.tensors.data());
+  };
+  if (op.is_dynamic() || !op.scalars.empty() || !std::ranges::all_of(op.tensors, is_fixed))
+    table["files"].fail("needs dynamic = false, no scalar, and a `file` for every input");
+  for (const Field& file : table["files"].entries()) {
+    const auto tensor = std::ranges::find(op.tensors, file.key(), &Buffer::name);
+    if (tensor == op.tensors.end() || !tensor->is_result())
+      file.fail("there is no output " + quote(file.key()));
+    const std::filesystem::path path = file.path();
+    file.blame([&] { op.answers.emplace(tensor - op.tensors.begin(), NpyFile(path, tensor->dtype)); });
+  }
+  if (op.answers.empty()) table["files"].fail("needs at least one output");
 }
 
 void read_inputs(const Field& top, Op& op) {
@@ -271,7 +296,7 @@ Op read_op(const std::filesystem::path& file, std::string_view traits) {
   const Field top = Field::load(file);
   check_format(top);
   top.allow({"format", "name", "description", "dims", "dynamic", "flops", "tolerance", "require", "let",
-             "tensor", "suite", "inputs", "layout", "traits", "scalar", "reference", "bytes"});
+             "tensor", "suite", "inputs", "layout", "traits", "scalar", "reference", "bytes", "equal_nan"});
   Op op{.name = top["name"].identifier(), .description = top["description"].text_or(""), .manifest = file};
   const Expr::Scope scope = scope_of(op);
   read_dims(top, op);
@@ -289,10 +314,8 @@ Op read_op(const std::filesystem::path& file, std::string_view traits) {
     top["tensor"].fail("needs one with output = true");
   for (const Field& table : top["scalar"].items()) read_scalar(table, op);
   read_tolerances(top["tolerance"], op);
-  if (const Field reference = top["reference"]) {
-    reference.allow({"python"});
-    op.reference = read_python_function(reference["python"]);
-  }
+  op.equal_nan = top["equal_nan"].flag();
+  if (top["reference"]) read_reference(top["reference"], op);
   read_inputs(top, op);
   op.layouts["plain"] = {.name = "plain", .buffers = op.tensors};
   for (const Field& table : top["layout"].entries()) op.layouts[table.key()] = read_layout(table, op);

@@ -111,7 +111,8 @@ Selection::Selection(const Registry& registry, const Op& op, Target target, cons
   const std::vector<const Family*> all = registry.families(op);
   for (const Family* family : all) {
     if (!family->runs_on(target_)) continue;
-    const bool named = filter.families.empty() ? family->role == Role::candidate
+    const bool named = filter.families.empty() ? family->role == Role::candidate &&
+                                                     family->by_default.evaluate(target_.limits) != 0
                                                : std::ranges::count(filter.families, family->name) != 0;
     std::optional<Expr> where;
     if (named && (filter.layout.empty() || filter.layout == family->layout->name))

@@ -77,9 +77,6 @@ class Array:
             bool(rows) and self.strides[-1] == 1 and all(step * self.width % ALIGNMENT == 0 for step in rows)
         )
 
-    def copy(self) -> Any:
-        return self.value.detach().clone() if is_tensor(self.value) else self.value.copy()
-
     def bits(self) -> Any:
         """A NumPy view of the elements as unsigned integers. For a tensor on a GPU it is a copy."""
         value = self.value

@@ -48,7 +48,7 @@ def _settings(table: Mapping[str, Any]) -> list[str]:
     return [f"{_key(name)} = {_toml(value)}" for name, value in table.items() if value is not None]
 
 
-def _document(keys: Mapping[str, Any]) -> str:
+def document(keys: Mapping[str, Any]) -> str:
     """TOML with a [table] for each dict, and a [[table]] for each in a list of them."""
     plain, sections = {}, []
     for name, value in keys.items():
@@ -61,6 +61,11 @@ def _document(keys: Mapping[str, Any]) -> str:
     return "\n".join([*_settings(plain), *sections]) + "\n"
 
 
+def npy_type(dtype: str, width: int) -> str:
+    """How a .npy file holds elements of `width` bytes. Those that NumPy lacks are unsigned integers."""
+    return f"{dtype[0] if dtype[0] in 'fi' else 'b' if dtype == 'bool' else 'u'}{width}"
+
+
 def _memory(tensor: TensorArgument, given: Array, content: Array | None) -> Any:
     """What the op's tensor holds if the argument holds `content`, or else poison, as a .npy file stores it."""
     np = numpy()
@@ -70,8 +75,7 @@ def _memory(tensor: TensorArgument, given: Array, content: Array | None) -> Any:
         given.within(bits)[...] = content.bits() if content else np.iinfo(bits.dtype).max
     else:
         bits = np.ascontiguousarray((content or given).bits())
-    kind = tensor.dtype[0] if tensor.dtype[0] in "fi" else "b" if tensor.dtype == "bool" else "u"
-    return bits.view(f"{kind}{given.width}")
+    return bits.view(npy_type(tensor.dtype, given.width))
 
 
 @dataclass(frozen=True)
@@ -134,8 +138,8 @@ class Manifests:
         keys["include"] = headers + keys.get("include", [])
         family = {"name": op, "op": op, "backend": self.source.backend, "source": source, **keys}
         family["step"] = [{"kernel": self.kernel, **step, "args": self.arguments.step_args}]
-        (folder / "family.toml").write_text(_document(family), encoding="utf-8")
-        (folder / "op.toml").write_text(_document(self._op_keys(op)), encoding="utf-8")
+        (folder / "family.toml").write_text(document(family), encoding="utf-8")
+        (folder / "op.toml").write_text(document(self._op_keys(op)), encoding="utf-8")
 
     def _op_keys(self, op: str) -> dict[str, Any]:
         arguments = self.arguments

@@ -56,6 +56,23 @@ def parameters_of(reference: Callable[..., Any]) -> tuple[set[str], bool]:
     return names, any(each.kind == each.VAR_KEYWORD for each in parameters)
 
 
+def call_reference(reference: Callable[..., Any], given: Mapping[str, Any]) -> Any:
+    """Passes what it takes of `given`. It gets copies of the arrays, because it may work in place."""
+    names, takes_any = parameters_of(reference)
+    keywords = {
+        name: value.detach().clone() if is_tensor(value) else value.copy() if is_array(value) else value
+        for name, value in given.items()
+        if takes_any or name in names
+    }
+    torch = sys.modules.get("torch")
+    try:
+        with torch.no_grad() if torch else contextlib.nullcontext():
+            return reference(**keywords)
+    except Exception as error:
+        trace = "".join(traceback.format_tb(error.__traceback__)[1:])
+        raise Error(f"the reference raised {type(error).__name__}: {error}\n{trace}".rstrip()) from error
+
+
 @dataclass
 class Answer:
     scalars: dict[str, float]
@@ -139,20 +156,7 @@ class Reference:
         given: dict[str, Any] = arguments.traits | dict.fromkeys(arguments.absent)
         given |= {name: each.value for name, each in arguments.integers.items()} | scalars
         given |= {name: self._args[name] for name, each in arguments.tensors.items() if each.is_read}
-        names, takes_any = parameters_of(self._function)
-        # It gets copies, because it may work in place.
-        keywords = {
-            name: Array(name, value).copy() if is_array(value) else value
-            for name, value in given.items()
-            if takes_any or name in names
-        }
-        torch = sys.modules.get("torch")
-        try:
-            with torch.no_grad() if torch else contextlib.nullcontext():
-                returned = self._function(**keywords)
-        except Exception as error:
-            trace = "".join(traceback.format_tb(error.__traceback__)[1:])
-            raise Error(f"the reference raised {type(error).__name__}: {error}\n{trace}".rstrip()) from error
+        returned = call_reference(self._function, given)
 
         outputs = [name for name, each in arguments.tensors.items() if each.is_output]
         if not isinstance(returned, Mapping):

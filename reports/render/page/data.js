@@ -85,7 +85,7 @@ class Shape {
   }
 
   get failureCount() {
-    return this.rows.reduce((count, row) => count + (report.statuses[row[6]] !== "ok"), 0);
+    return this.rows.reduce((count, row) => count + !["ok", "does_not_fit"].includes(report.statuses[row[6]]), 0);
   }
 
   get staleCount() {

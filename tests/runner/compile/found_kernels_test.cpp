@@ -211,6 +211,18 @@ TEST_F(FoundKernels, NoTreeOfHeadersIsTooLarge) {
   EXPECT_THAT(sweep(), Exits(1));
 }
 
+TEST_F(FoundKernels, TheCutlassExampleCompiles) {
+  const std::string source = TILEBOOK_SOURCE_DIR;
+  if (!has_nvcc() || !std::filesystem::exists(source + "/.tools/cutlass"))
+    GTEST_SKIP() << "there is no nvcc, or `scripts/setup test` has not fetched CUTLASS";
+  const Ran ran =
+      run({"env", "CPATH=" + source + "/.tools/cutlass/include", tuner_path(), "compile", "--kernels",
+           source + "/examples", "--op", "hgemm", "--shape", "1024x1024x1024", "--arch", "sm_90a",
+           "--variant", "hgemm_cutlass:TILE_M=64,TILE_N=64,TILE_K=32,STAGES=3"});
+  EXPECT_THAT(ran, Exits(0));
+  EXPECT_THAT(ran.out, HasSubstr("registers="));
+}
+
 class GpuFoundKernels : public FoundKernels {};
 
 TEST_F(GpuFoundKernels, AHostStepOfNvccsIsTuned) {

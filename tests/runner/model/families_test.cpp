@@ -17,7 +17,8 @@ Words gpu_families() {
   Words names;
   for (const auto& [name, op] : registry().ops()) {
     for (const Family* family : registry().families(op)) {
-      if (family->backend != "cpu" && family->host_source.empty()) names.push_back(family->name);
+      if (family->backend != "cpu" && family->host_source.empty() && !family->is_triton())
+        names.push_back(family->name);
     }
   }
   return names;

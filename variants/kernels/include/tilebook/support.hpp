@@ -129,15 +129,18 @@ TB_FN void fill_one(Type type, Fill fill, u64 seed, u8* data, i64 index, int byt
 
 TB_FN double size_of(double x) { return x < 0 ? -x : x; }
 
-// NaN is close to nothing, and an infinity only to itself.
-TB_FN bool close(Type type, const u8* got, const u8* want, i64 index, double rtol, double atol) {
+TB_FN bool is_nan(double x) { return (bit_cast<u64>(x) << 1) > (u64{0x7FF} << 53); }
+
+// NaN is close to nothing, unless `equal_nan`, and an infinity only to itself.
+TB_FN bool close(Type type, const u8* got, const u8* want, i64 index, double rtol, double atol,
+                 bool equal_nan) {
   const double wanted = load(type, want, index);
   const double found = load(type, got, index);
   double error = size_of(found - wanted);
   if (type == Type::i64 || type == Type::u64) {  // a double does not hold all their bits
     const u64 apart = reinterpret_cast<const u64*>(got)[index] - reinterpret_cast<const u64*>(want)[index];
     error = larger(error, static_cast<double>(smaller(apart, 0 - apart)));
-  } else if (found == wanted) {
+  } else if (found == wanted || (equal_nan && is_nan(found) && is_nan(wanted))) {
     return true;
   }
   return error <= atol + rtol * size_of(wanted) && error <= 1.7976931348623157e308;
@@ -180,7 +183,7 @@ TB_KERNEL(tb_support, int task, i64 count, int type, i64 p, i64 q, i64 r, u8* x,
       break;
     case Task::compare:
       TB_FOR_EACH (i, count) {
-        if (!close(static_cast<Type>(type), x, y, i, bit_cast<double>(p), bit_cast<double>(q)))
+        if (!close(static_cast<Type>(type), x, y, i, bit_cast<double>(p), bit_cast<double>(q), r != 0))
           findings.note(i);
       }
       break;

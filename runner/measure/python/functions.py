@@ -1,6 +1,6 @@
 """Runs an op's Python reference and input sets for a measuring worker.
 
-python_process.cpp is the other side, and describes the messages. This needs NumPy, and PyTorch only
+python_process.cpp is the other side. This needs NumPy, and PyTorch only
 for a module that imports it. It ends when the worker closes the socket.
 """
 
