@@ -202,12 +202,12 @@ class Launching(unittest.TestCase):
             graphs.append(graph.code)
             return lambda *_: (x,)
 
-        with mock.patch("torch._dynamo.variables.builder.has_triton", lambda: True, create=True):
+        with mock.patch("torch.utils._triton.has_triton", lambda: True):
             torch.compile(
                 lambda x: call(kernel, x, x, x.clone()), backend=backend, fullgraph=True, dynamic=True
             )(x)
         self.assertIn("triton_kernel_wrapper_mutation", graphs[0])
-        self.assertIn("255", graphs[0])  # the grid rounds up to its BLOCK
+        self.assertIn("grid = [(4, 1, 1)]", graphs[0])  # with its BLOCK of 256
 
 
 if __name__ == "__main__":

@@ -90,14 +90,10 @@ class TunedKernel:
         return launcher.launch(grid, args, kwargs)
 
     def _launch_with(self, config: Any, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        settings = config.all_kwargs()
+        self.best_config = config
         if config.pre_hook is not None:
-            config.pre_hook(dict(zip(self.arg_names, args)) | kwargs | settings)
-        if is_compiling():  # it takes no num_ctas
-            settings = {name: value for name, value in settings.items() if (name, value) != ("num_ctas", 1)}
-        else:
-            self.best_config = config
-        return self.fn.run(*args, grid=grid, warmup=False, **kwargs, **settings)
+            config.pre_hook(dict(zip(self.arg_names, args)) | kwargs | config.all_kwargs())
+        return self.fn.run(*args, grid=grid, warmup=False, **kwargs, **config.all_kwargs())
 
     def _pruned(self, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         if len(self.configs) == 1:
@@ -139,17 +135,25 @@ class TunedKernel:
         """torch.compile sees a plain launch of the winner, and guards the key's values."""
         from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-        named = {}
-        for name, value in (dict(zip(self.arg_names, args)) | kwargs).items():
-            if not isinstance(value, (int, float)):
-                named[name] = value
-            elif name in self._keys:
-                named[name] = guard_scalar(value)
-        attribute = self._publish_winner(*self._key(**named))
-        if attribute:
-            self._launch_with(getattr(self, attribute), grid, args, kwargs)
-        else:
+        named = dict(zip(self.arg_names, args)) | kwargs
+        in_key = {
+            name: guard_scalar(value) if isinstance(value, (int, float)) else value
+            for name, value in named.items()
+            if name in self._keys or not isinstance(value, (int, float))
+        }
+        attribute = self._publish_winner(*self._key(**in_key))
+        if not attribute:
             self._launch_outside_graph(grid, args, kwargs)
+            return
+        config = getattr(self, attribute)
+        settings = {
+            name: guard_scalar(value) if isinstance(value, (int, float)) else value
+            for name, value in config.all_kwargs().items()
+            if name != "num_ctas" or value != 1  # it takes no such option
+        }
+        if config.pre_hook is not None:
+            config.pre_hook(named | settings)
+        self.fn.run(*args, grid=grid, warmup=False, **kwargs, **settings)
 
     def _publish_winner(self, *values: Any) -> str:
         """It is run and not traced, and so can give only a constant: the name of an attribute that holds the winner."""

@@ -46,7 +46,7 @@ def _is_below(file: str, folders: list[str]) -> bool:
 
 def kernel_of(request: Request, name: str) -> Any:
     """Without the decorators that tune it or give it heuristics."""
-    kernel = getattr(_load(request["source"], tuple(request["include"]))[0], name, None)
+    kernel: Any = getattr(_load(request["source"], tuple(request["include"]))[0], name, None)
     while hasattr(kernel, "fn") and hasattr(kernel.fn, "arg_names"):
         kernel = kernel.fn
     if not hasattr(kernel, "arg_names"):

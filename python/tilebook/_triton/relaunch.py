@@ -64,7 +64,7 @@ class Relauncher:
             compiled = self._function.run(*args, grid=grid, warmup=False, **self._settings | given)
             self._compiled[key] = compiled
             return compiled
-        x, y, z, *_ = *(grid(bound) if callable(grid) else grid), 1, 1
+        x, y, z = (*(grid(bound) if callable(grid) else grid), 1, 1)[:3]
         stream, metadata = self._stream(self._device), compiled.packed_metadata
         compiled.run(x, y, z, stream, compiled.function, metadata, None, None, None, *bound.values())
         return compiled
