@@ -106,11 +106,10 @@ class Planner {
     if (data_.tuned().empty())
       throw NotInBook(data_.path() + " has no winner of " + data_.section().op +
                       " that can be exported with these options");
-    if (data_.section().dynamic >= data_.section().dims.size()) {
-      throw Error(data_.section().op +
-                  " has dynamic = false or no dimension, so there is no size to choose by; `tuner best` "
-                  "names its winners");
-    }
+    if (data_.section().dims.empty())
+      throw Error(
+          data_.section().op +
+          " has no dimension to choose by, so there is nothing to export; `tuner best` names its winner");
   }
 
   ExportPlan plan() {

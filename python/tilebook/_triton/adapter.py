@@ -43,6 +43,12 @@ def target_for(arch: str) -> Any:
     return GPUTarget("hip", arch, 64 if arch.startswith("gfx9") else 32)
 
 
+def identity_of(function: Any) -> str:
+    """It changes with the function, with those that it calls, and with its decorator's options."""
+    hints = [(each.do_not_specialize, each.do_not_specialize_on_alignment) for each in function.params]
+    return f"{function.cache_key} {hints} {function.debug}"
+
+
 def option_names(target: Any) -> set[str]:
     return set(vars(make_backend(target).parse_options({})))
 

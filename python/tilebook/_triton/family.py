@@ -55,7 +55,7 @@ def kernel_of(request: Request, name: str) -> Any:
 
 
 def describe(request: Request) -> dict[str, Any]:
-    keys = [kernel_of(request, name).cache_key for name in request.get("kernels", [])]
+    keys = [adapter.identity_of(kernel_of(request, name)) for name in request.get("kernels", [])]
     variables = sorted(get_cache_invalidating_env_vars().items())
     tools = sorted((name, value) for name, value in os.environ.items() if "PTXAS" in name)
     return {

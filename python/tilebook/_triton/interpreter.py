@@ -71,6 +71,12 @@ def _reduce(original: Any, self: Any, given: Any) -> Any:
     return original(self, given)
 
 
+def _with_language(original: Any, function: Any) -> Any:
+    """For a function whose module does not import triton.language."""
+    function.__globals__.setdefault("tilebook_language", tl)
+    return original(function)
+
+
 @functools.cache
 def _patched() -> _Memory:
     builder, memory = interpreter.interpreter_builder, _Memory()
@@ -95,6 +101,9 @@ def _patched() -> _Memory:
     wrap("create_dot", lambda original, a, b, *rest: original(_widened(a), _widened(b), *rest))
     reductions = interpreter.ReduceScanOpInterface
     reductions.apply = functools.partialmethod(functools.partial(_reduce, reductions.apply))
+    # The compiler takes both of these, and the interpreter would not.
+    tl.constexpr.__rmod__ = lambda self, other: tl.constexpr(other % self.value)
+    interpreter._patch_lang = functools.partial(_with_language, interpreter._patch_lang)
     return memory
 
 

@@ -42,9 +42,6 @@ TEST_F(Recorded, NanMustMatchAndTheToleranceFollowsTheAnswer) {
   ASSERT_THAT(sweep(), Exits(0));
   EXPECT_THAT(statuses(), ElementsAre("V=1|ok", "V=2|ok", "V=3|wrong", "V=4|wrong"));
   EXPECT_THAT(tuner({"sweep", "--recheck", "--device", "cpu", "--cache", "warm"}), Exits(0));
-  EXPECT_THAT(
-      tuner({"export", "--format", "header", "--device", "cpu", "--cache", "warm", "--out", "out.hpp"}),
-      Refuses("dynamic = false"));
 
   edit("k/op.toml", "equal_nan = true", "");
   EXPECT_THAT(sweep().err, HasSubstr("NaN"));
