@@ -43,7 +43,7 @@ std::string settings_of(const Family& family) {
 
 }  // namespace
 
-void record_spaces(Store& store, const Workload& workload, const Registry& registry, const Target& target) {
+void record_spaces(Store& store, const Workload& workload, const Registry& registry, const Target& target, std::span<const Space> counted) {
   constexpr double kMost = 1e15;  // so that sums stay exact, also in a page's JavaScript
   const Op& op = registry.op(workload.op);
   const Shape shape = parse_shape(workload.shape);
@@ -51,8 +51,12 @@ void record_spaces(Store& store, const Workload& workload, const Registry& regis
   std::vector<FamilySpace> spaces;
   for (const Family* family : registry.families(op)) {
     if (family->role != Role::candidate || !family->runs_on(target)) continue;
+    const auto known = std::ranges::find(counted, family, [](const Space& space) { return &space.family(); });
+    // A family that a sweep leaves out unless it is named does not make the others' results partial.
+    if (known == counted.end() && family->by_default.evaluate(target.limits) == 0) continue;
     try {
-      const std::int64_t variants = std::llround(std::min(Space(*family, target, shape).size(), kMost));
+      const double size = known != counted.end() ? known->size() : Space(*family, target, shape).size();
+      const std::int64_t variants = std::llround(std::min(size, kMost));
       spaces.push_back({family->name, family->layout->name, variants, settings_of(*family), folders});
     } catch (const Error&) {
       continue;  // a family that cannot be counted must not stop a sweep of the others

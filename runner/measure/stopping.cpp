@@ -17,7 +17,7 @@ constexpr double kSlowUs = 2000;
 // A GPU runs a heavy kernel at its boost clock for 30 to 70 ms, and then slows down to its power cap. Shorter
 // calls wait too much to get there.
 constexpr double kHeavyUs = 15;
-constexpr double kHeatingUs = 100'000;
+constexpr double kHeatingUs = 70'000;
 
 int affordable(Pace pace, double round_us, int least, int most) {
   return static_cast<int>(std::clamp<double>(pace.seconds * 1e6 / round_us, least, most));

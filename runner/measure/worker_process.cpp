@@ -19,7 +19,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr int kTypicalRounds = 7;
+constexpr int kTypicalRounds = 5;
 constexpr double kSetupSeconds = 1800;
 
 bool is_out_of_memory(std::string message) {

@@ -14,6 +14,7 @@ namespace tilebook {
 namespace {
 
 constexpr std::size_t kCompiledAhead = 256;
+constexpr std::size_t kMostKeptSpaces = 32;  // shapes whose spaces are counted only once
 
 Clock::time_point after(double seconds) {
   return Clock::now() +
@@ -28,10 +29,10 @@ double variants_to_measure(const std::vector<Space>& spaces, const SweepOptions&
 }
 
 // Gives the compilers the start of a shape, for while its inputs are made and the shape before it ends.
-void compile_ahead(Session& session, Store& store, const Selection& selection, const Shape& shape) {
+void compile_ahead(Session& session, Store& store, const std::vector<Space>& spaces, const Shape& shape) {
   if (!store.latest(session.workload(shape)).empty()) return;
   std::size_t left = kCompiledAhead;
-  for (const Space& space : selection.chosen(shape)) {
+  for (const Space& space : spaces) {
     space.for_each([&](const Point& point) {
       if (left == 0) return false;
       const BuildPlan plan = session.plan({&space.family(), point}, shape);
@@ -92,7 +93,13 @@ bool sweep(Session& session, Store& store, const std::vector<Shape>& all_shapes,
   const Selection selection(session.registry(), session.op(), session.target(), options.filter);
   const Clock::time_point end = options.time_limit > 0 ? after(options.time_limit) : Clock::time_point::max();
   double total = 0;
-  for (const Shape& shape : shapes) total += variants_to_measure(selection.chosen(shape), options);
+  std::vector<std::vector<Space>> kept;
+  for (const Shape& shape : shapes) {
+    std::vector<Space> spaces = selection.chosen(shape);
+    total += variants_to_measure(spaces, options);
+    if (kept.size() < kMostKeptSpaces) kept.push_back(std::move(spaces));
+  }
+  const auto spaces_of = [&](std::size_t i) { return i < kept.size() ? kept[i] : selection.chosen(shapes[i]); };
   Progress progress(total, end);
   warn_of_shared_devices(session, progress);
 
@@ -109,7 +116,7 @@ bool sweep(Session& session, Store& store, const std::vector<Shape>& all_shapes,
     if (interrupt_signal() != 0) throw Interrupted{};
     ShapeRun run(session, store, progress, other_sizes, session.workload(shapes[i]));
     run.reload();
-    const std::vector<Space> spaces = selection.chosen(run.shape);
+    const std::vector<Space> spaces = spaces_of(i);
     const double variants = variants_to_measure(spaces, options);
     if (variants == 0) progress.warn(run.workload.shape, selection.why_none(run.shape));
     progress.start_shape(fmt::format("[{}/{}] {}", i + 1, shapes.size(), run.workload.shape), variants);
@@ -119,11 +126,15 @@ bool sweep(Session& session, Store& store, const std::vector<Shape>& all_shapes,
         std::chrono::duration<double>(end - Clock::now()).count() / static_cast<double>(shapes.size() - i);
     const bool ahead =
         options.strategy == "exhaustive" && options.shard.count == 1 && session.target().backend != "cpu";
-    if (ahead && i == 0) compile_ahead(session, store, selection, run.shape);
+    if (ahead && i == 0) compile_ahead(session, store, spaces, run.shape);
     const auto on_last = [&] {
-      if (ahead && i + 1 < shapes.size()) compile_ahead(session, store, selection, shapes[i + 1]);
+      if (ahead && i + 1 < shapes.size()) compile_ahead(session, store, spaces_of(i + 1), shapes[i + 1]);
     };
     const Clock::time_point deadline = options.time_limit > 0 ? after(share) : end;
+    const auto record = [&] {
+      record_spaces(store, run.workload, session.registry(), session.target(),
+                    options.filter.where.empty() ? spaces : std::span<const Space>());
+    };
     std::size_t taken = 0;
     try {
       if (variants > 0)
@@ -135,10 +146,10 @@ bool sweep(Session& session, Store& store, const std::vector<Shape>& all_shapes,
       final_seconds = progress.seconds() - before;
     } catch (...) {
       run.commit();
-      record_spaces(store, run.workload, session.registry(), session.target());
+      record();
       throw;
     }
-    record_spaces(store, run.workload, session.registry(), session.target());
+    record();
     progress.end_shape();
     keys.push_back(run.workload);
     const double space = variants_to_measure(spaces, {.shard = options.shard});

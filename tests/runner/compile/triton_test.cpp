@@ -1,7 +1,9 @@
 // Families in Triton, and the Python tests of the decorator.
 #include <nlohmann/json.hpp>
+#include <tilebook/launch.hpp>
 
 #include "runner/compile/builder.hpp"
+#include "runner/launch/memory.hpp"
 #include "support/disassembly.hpp"
 #include "support/python.hpp"
 #include "support/toy.hpp"
@@ -232,12 +234,21 @@ TEST_F(GpuTriton, AWinnerLaunchesWithNoTritonAtAnySize) {
   ASSERT_THAT(on_twice("sweep", {}, "4096"), Measures(4));
   setenv("TILEBOOK_PYTHON", "no_python", 1);
   EXPECT_THAT(tuner({"sweep", "--recheck"}), Exits(0));
-  for (const std::size_t n : {4096, 1001}) {
-    const std::vector<float> ones(n, 1);
-    const std::vector<float> twos(n, 2);
-    write("in/x.bin", {reinterpret_cast<const char*>(ones.data()), 4 * n});
-    ASSERT_THAT(on_twice("run", {"--in", "in", "--out", "out"}, std::to_string(n)), Exits(0));
-    EXPECT_EQ(read_file("out/y.bin"), std::string(reinterpret_cast<const char*>(twos.data()), 4 * n));
+  const Launcher launcher(Book::open("tilebook.db"), "twice", "cuda:0");
+  const std::unique_ptr<Device> device = open_device("cuda:0");
+  for (const std::int64_t n : {4096, 1001, 48, 1}) {
+    std::vector<float> values(n + 4, 1);
+    const Memory x(*device, 4 * values.size());
+    const Memory y(*device, x.size());
+    for (const Memory* each : {&x, &y}) device->upload(each->data(), values.data(), x.size());
+    const auto launch = [&](std::size_t skew) {
+      launcher.launch({n}, {}, {{"x", x.data() + skew, DType::f32, {n}}, {"y", y.data(), DType::f32, {n}}}, {},
+                      device->stream());
+    };
+    launch(0);
+    EXPECT_THROW(launch(4), Error);
+    device->download(values.data(), y.data(), y.size());
+    EXPECT_EQ(std::ranges::count(values, 2), n);
   }
 }
 
