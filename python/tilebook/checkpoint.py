@@ -55,6 +55,7 @@ class Checkpoint(Tensors):
                 "scale_order='swizzled' if it was exported with enable_swizzle_layout, or else 'rows'"
             )
         self.scale_order = scale_order or "rows"
+        self.folder = place.absolute() if place.is_dir() else place.absolute().parent
 
     def __getitem__(self, name: str) -> torch.Tensor:
         tensor: torch.Tensor = self._files[name][1].get_tensor(name)

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 
 import torch
 
+from ._experts import Experts
 from ._lookup import Book, Options
 from ._native import Error, NotInBook
 from .checkpoint import Tensors, read_linear
 from .pytorch import Kernel, find_kernel, no_gradient, resolve_device
 
-__all__ = ["Linear"]
+__all__ = ["Experts", "Linear"]
 
 
 class Linear(torch.nn.Module):

@@ -88,6 +88,12 @@ TEST_F(GpuPyTorch, ServesCheckpoints) {
   EXPECT_THAT(script({"tests/python/linear_test.py", "cuda:0"}), Exits(0));
 }
 
+TEST_F(PyTorch, ServesExperts) { EXPECT_THAT(script({"tests/python/experts_test.py", "cpu"}), Exits(0)); }
+
+TEST_F(GpuPyTorch, ServesExperts) {
+  EXPECT_THAT(script({"tests/python/experts_test.py", "cuda:0"}), Exits(0));
+}
+
 TEST_F(PyTorch, TheCheckpointExampleRuns) {
   const Ran ran = example_on("cpu");
   EXPECT_THAT(ran, Exits(0));
