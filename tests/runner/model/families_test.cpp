@@ -40,12 +40,15 @@ TEST_P(EveryFamily, IsRightOnTheModel) {
   if (list_variants(spaces, 1, 1).empty()) spaces.emplace_back(family, target, Shape{16, 5120, 3072});
   std::ranges::shuffle(spaces, std::mt19937(1));
   std::set<std::string> checked;
-  for (const Variant& variant : list_variants(spaces, 3, 1)) {
+  // The experts' families have further tests of their own.
+  for (const Variant& variant : list_variants(spaces, family.op->name.ends_with("_experts") ? 1 : 3, 1)) {
     if (!checked.insert(variant.name()).second) continue;
     // The first that the variant takes, each with a ragged M. A plain reference is slow on fibers.
     std::vector<Shape> shapes = {{21, 256, 1536}, {5, 256, 1536},   {21, 256, 2048}, {133, 512, 2048},
                                  {4, 256, 512},   {512, 512, 2048}, {16, 256, 7168}};
     if (family.role != Role::candidate) shapes = {{3, 128, 256}};
+    if (family.op->name.ends_with("_experts"))
+      shapes = {{family.role == Role::candidate ? 7 : 1, 3, 2, 64, 64}};
     const auto shape = std::ranges::find_if(
         shapes, [&](const Shape& each) { return variant.why_invalid(target, each).empty(); });
     ASSERT_NE(shape, shapes.end()) << variant.name();

@@ -132,6 +132,10 @@ TEST_F(MachineCode, WgmmaOverlapsItsGroupsAndKeepsTheirOperands) {
           {"--family", "sm90_nvfp4_linear_stream_k", "--sample", "2"});
   for (const char* shape : {"256x3072x1536", "4096x8192x8192"})
     compile("sm_90a", "mxfp4_gemm", shape, {"--family", "sm90_mxfp4_int8", "--sample", "2"});
+  compile("sm_90a", "mxfp4_experts", "2048x32x4x2880x2880",
+          {"--variant", "sm90_mxfp4_experts_wgmma:TILE_M=160,TILE_K=128,UP_N=192,DOWN_N=128"});
+  compile("sm_90a", "nvfp4_experts", "16x32x4x2880x2880",
+          {"--variant", "sm90_nvfp4_experts_wgmma:TILE_M=16,TILE_K=128,UP_N=64,DOWN_N=128"});
   for (const fs::directory_entry& cubin : fs::directory_iterator("out")) {
     const std::string listing = disassemble(cubin);
     EXPECT_THAT(listing, testing::ContainsRegex("DEPBAR.LE gsb0, 0x[12]")) << cubin;

@@ -60,6 +60,7 @@ struct Slots {
   const Tile* tiles;
   const int* slot_at;
   int count, experts;
+  bool sorted;
 };
 
 // By every warp. The tile starts at this block's slot if that has a multiple of TILE_M slots of its expert
@@ -153,8 +154,8 @@ TB_FN void multiply_tile(const u16* values, u32 sharers, const u8* units, const 
 
   // Routing: find the expert and its slots.
   let_next_step_start();
-  if constexpr (SORTS) wait_for_step_before();
-  const Tile tile = SORTS ? slots.tiles[blockIdx.y] : find_tile(slots, list, lane);
+  if (slots.sorted) wait_for_step_before();
+  const Tile tile = slots.sorted ? slots.tiles[blockIdx.y] : find_tile(slots, list, lane);
   if (tile.rows == 0) return;
 
   // Prologue: ask for the first round's weights. Past the expert's last slab, a warp reads that one again.
@@ -187,7 +188,8 @@ TB_FN void multiply_tile(const u16* values, u32 sharers, const u8* units, const 
                                        reinterpret_cast<const float2*>(bias + first_row), tile.rows};
   typename Plan::Sums output(problem, nullptr, nullptr, 0);
   output.start(first_slab, 0);
-  if (SORTS && threadIdx.x < tile.rows) list[threadIdx.x] = slots.slot_at[tile.first_row + threadIdx.x];
+  if (slots.sorted && threadIdx.x < tile.rows)
+    list[threadIdx.x] = slots.slot_at[tile.first_row + threadIdx.x];
   __syncthreads();
   Round staging{{values}};
   staging.thread = threadIdx.x % kGroupThreads;
@@ -204,7 +206,7 @@ TB_FN void multiply_tile(const u16* values, u32 sharers, const u8* units, const 
         staging.chunks[i] = staging.source.load(i64{sources[i]} * (Plan::kK / 8) + 8 * first_unit + chunk);
     }
   };
-  if constexpr (!SORTS) wait_for_step_before();
+  wait_for_step_before();
   gather(0);
 
   // Main loop: one round of this group's units at a time.
@@ -230,18 +232,21 @@ TB_FN void multiply_tile(const u16* values, u32 sharers, const u8* units, const 
 
 }  // namespace
 
-extern "C" __global__ __launch_bounds__(32 * kWarps, 1) void multiply_up(
-    const u16* x, const u8* units, const float* row_scale, const float* bias, const i64* index,
-    const Tile* tiles, const int* slot_at, int slots, int experts, u16* hidden, float limit, int top_k) {
+extern "C" __global__ __launch_bounds__(32 * kWarps,
+                                        1) void multiply_up(const u16* x, const u8* units,
+                                                            const float* row_scale, const float* bias,
+                                                            const i64* index, const Tile* tiles,
+                                                            const int* slot_at, int slots, int experts,
+                                                            int sorts, u16* hidden, float limit, int top_k) {
   using Plan = WarpPlan<Config<HiddenOutput, kGated ? 2 * TB_I : TB_I, TB_H, UP_WARPS_K>>;
-  multiply_tile<Plan>(x, top_k, units, row_scale, bias, {index, tiles, slot_at, slots, experts},
+  multiply_tile<Plan>(x, top_k, units, row_scale, bias, {index, tiles, slot_at, slots, experts, sorts != 0},
                       HiddenOutput{hidden, TB_I, limit});
 }
 
 extern "C" __global__ __launch_bounds__(32 * kWarps, 1) void multiply_down(
     const u16* hidden, const u8* units, const float* row_scale, const float* bias, const i64* index,
-    const Tile* tiles, const int* slot_at, int slots, int experts, float* parts) {
+    const Tile* tiles, const int* slot_at, int slots, int experts, int sorts, float* parts) {
   using Plan = WarpPlan<Config<PartsOutput, TB_H, TB_I, DOWN_WARPS_K>>;
-  multiply_tile<Plan>(hidden, 1, units, row_scale, bias, {index, tiles, slot_at, slots, experts},
+  multiply_tile<Plan>(hidden, 1, units, row_scale, bias, {index, tiles, slot_at, slots, experts, sorts != 0},
                       PartsOutput{parts, TB_H});
 }

@@ -56,14 +56,18 @@ struct Lowered : Plan {
   static constexpr int kTileM = kHeight;
 };
 
-// Calls use(the plan of the lowest height that has `rows`). There are two small steps down from TILE_M, for
-// even routing, and then halves.
+// The heights first take small steps down from TILE_M, for even routing, and then halve. The assembler keeps
+// 8 registers throughout the kernel for each loop that overlaps its stages, so the halves take the plain
+// loop.
+constexpr int kHeightStep = TILE_M >= 192 ? 32 : TILE_M >= 32 ? 16 : 8;
+constexpr int kLowestOverlapped = TILE_M - (OVERLAPPED - 1) * kHeightStep;
+
+// Calls use(the plan of the lowest height that has `rows`).
 template <class Plan, int kHeight = TILE_M, class Use>
 TB_FN void with_height(int rows, const Use& use) {
-  constexpr int kStep = TILE_M >= 192 ? 32 : TILE_M >= 96 ? 16 : 8;
-  constexpr int kLower = kHeight > TILE_M - 2 * kStep ? kHeight - kStep
-                         : 4 * kHeight > TILE_M       ? ceil_div(kHeight, 16) * 8
-                                                      : 0;
+  constexpr int kLower = kHeight > kLowestOverlapped       ? kHeight - kHeightStep
+                         : kHeight > larger(TILE_M / 4, 8) ? ceil_div(kHeight, 16) * 8
+                                                           : 0;
   if constexpr (kLower > 0) {
     if (rows <= kLower) return with_height<Plan, kLower>(rows, use);
   }
@@ -92,7 +96,7 @@ class JobQueue {
     ptx::mbarrier_arrive(posted(next_++));
   }
 
-  TB_FN Job take() {
+  TB_FN const Job& take() {
     while (!ptx::mbarrier_try_wait(posted(next_), next_ / kDepth % 2)) {
     }
     return jobs_[next_++ % kDepth];
@@ -176,12 +180,16 @@ struct LaneResults {
                        sums[i / 2 * 4 + i % 2 + 2] * scale.y + bias.y);
   }
 
-  // Calls store(row, results) for those that exist.
-  template <class Store>
-  TB_FN void for_rows(int rows, const Store& store) const {
+  // Stores value(results) for the rows that exist. The lane's first two go to `even` and `odd`, and each
+  // further two lie `stride` on. Nothing here is the same for every job, or it would be kept in registers
+  // throughout.
+  template <class T, class Value>
+  TB_FN void store(int rows, T* even, T* odd, u32 stride, const Value& value) const {
+    const int left = rows - row(0);
     TB_UNROLL
-    for (int i = 0; i < TILE_M / 4; ++i) {
-      if (row(i) < rows) store(row(i), at(i));
+    for (int i = 0; i < TILE_M / 8; ++i, even += stride, odd += stride) {
+      if (8 * i < left) *even = value(at(2 * i));
+      if (8 * i + 1 < left) *odd = value(at(2 * i + 1));
     }
   }
 };
@@ -196,11 +204,11 @@ struct HiddenStore {
 
   TB_FN void operator()(const Job& job, u32 pair, const LaneResults& results, u8* shared) {
     if constexpr (kGated) return gather_and_store(job, pair / 32 * 32, results, shared);
-    u16* const tile = hidden + place_of(rows, job.first_row, 2 * pair / 64 * 64);
-    results.for_rows(job.rows, [&](u32 row, float2 sums) {
-      *reinterpret_cast<u32*>(tile + place_of(0, row, 2 * pair % 64)) =
-          ptx::cvt_bf16x2(ungated(sums.x), ungated(sums.y));
-    });
+    const auto place = [&](int i) {
+      return reinterpret_cast<u32*>(hidden + place_of(rows, job.first_row + LaneResults::row(i), 2 * pair));
+    };
+    results.store(job.rows, place(0), place(1), 8 * 32,
+                  [](float2 sums) { return ptx::cvt_bf16x2(ungated(sums.x), ungated(sums.y)); });
   }
 
   // With a gate, a slab fills only half a sector of memory, and such stores are slow. So a warpgroup gathers
@@ -220,7 +228,7 @@ struct HiddenStore {
             static_cast<u16>(ptx::cvt_bf16x2(gated(sums.x, sums.y, limit), 0));
       }
       ptx::bar_sync(2 + warpgroup, 128);
-      if (first + row < job.rows) {
+      if (first < job.rows - row) {
         *reinterpret_cast<uint2*>(target + first * 64) =
             reinterpret_cast<const uint2*>(buffer + row * kGatherRowBytes)[thread % 8];
       }
@@ -236,8 +244,8 @@ struct PartsStore {
   u32 pairs;  // in a row
 
   TB_FN void operator()(const Job& job, u32 pair, const LaneResults& results, u8* /*shared*/) const {
-    float2* const column = parts + u64{pairs} * job.first_row + pair;
-    results.for_rows(job.rows, [&](u32 row, float2 sums) { column[u64{pairs} * row] = sums; });
+    float2* const first = parts + u64{pairs} * (job.first_row + LaneResults::row(0)) + pair;
+    results.store(job.rows, first, first + pairs, 8 * pairs, [](float2 sums) { return sums; });
   }
 };
 
@@ -290,29 +298,34 @@ TB_FN void multiply_jobs(const Product& product, const i64* index, const u32* co
   if constexpr (kTight) ptx::setmaxnreg_inc<Plan::kWarpgroups == 2 ? 232 : 160>();
   const Piece piece{0, 0, 0, product.steps()};
   while (true) {
-    Job job = queue.take();
-    job.rows = __shfl_sync(kAllLanes, job.rows, 0);
-    if (job.rows == 0) return;
-    const int pair = (job.first_slab + warp) * 8 + lane / 4;
-    const int own = job.expert * (product.n / 2) + smaller(pair, product.n / 2 - 1);
-    const float2 scale = reinterpret_cast<const float2*>(product.row_scale)[own];
-    const float2 bias = reinterpret_cast<const float2*>(product.bias)[own];
-    float sums[1][TILE_M / 2] = {};
-    if (wide) {
-      multiply_wide_piece(piece, ring, warp, lane, sums);
-    } else {
-      with_height<Plan>(job.rows, [&](auto plan) {
-        using Own = decltype(plan);
-        auto lowered = bit_cast<Ring<Own>>(ring);
-        multiply_piece<2>(piece, lowered, warp, lane, reinterpret_cast<float (&)[1][Own::kTileM / 2]>(sums));
-        ring = bit_cast<Ring<Plan>>(lowered);
-      });
-    }
+    const Job& posted = queue.take();  // read again later, so that the main loop has more registers
+    const int rows = __shfl_sync(kAllLanes, posted.rows, 0);
+    if (rows == 0) return;
+    const auto first_pair = [&] { return static_cast<int>(posted.first_slab + warp) * 8; };
+    const auto factors = [&](const float* all) {
+      return reinterpret_cast<const float2*>(all) + posted.expert * (product.n / 2) + first_pair() + lane / 4;
+    };
+    if (first_pair() < product.n / 2)
+      ptx::prefetch_l2(factors(lane % 2 == 0 ? product.row_scale : product.bias));
+    float sums[TILE_M / 2];
+    with_height<Plan>(wide ? TILE_M : rows, [&](auto plan) {
+      using Own = decltype(plan);
+      auto lowered = bit_cast<Ring<Own>>(ring);
+      float own_sums[1][Own::kTileM / 2] = {};
+      Own::kTileM < kLowestOverlapped || (Own::kTileM == TILE_M && wide)
+          ? multiply_wide_piece(piece, lowered, warp, lane, own_sums)
+          : multiply_piece<2>(piece, lowered, warp, lane, own_sums);
+      ring = bit_cast<Ring<Plan>>(lowered);
+      TB_UNROLL
+      for (int i = 0; i < TILE_M / 2; ++i) sums[i] = i < Own::kTileM / 2 ? own_sums[0][i] : 0;
+    });
 
     // Epilogue: scale the sums and store them.
-    if (pair < product.n / 2)
-      store(job, pair, {sums[0], make_float2(scale.x * Format::kUndo, scale.y * Format::kUndo), bias},
-            buffers);
+    if (first_pair() >= product.n / 2) continue;
+    const float2 scale = *factors(product.row_scale);
+    store(Job(posted), first_pair() + lane / 4,
+          {sums, make_float2(scale.x * Format::kUndo, scale.y * Format::kUndo), *factors(product.bias)},
+          buffers);
   }
 }
 
