@@ -65,7 +65,7 @@ TEST_F(Experts, WgmmaIsRightAtEveryHeight) {
 
 // With so many slots the products read the counts from the first step, and there are more jobs than blocks.
 TEST_F(Experts, WgmmaClaimsFurtherJobs) {
-  EXPECT_THAT(check_wgmma("nvfp4", "relu2", "700x70x3x64x128", "TILE_M=8,TILE_K=64,UP_N=64,DOWN_N=256"),
+  EXPECT_THAT(check_wgmma("nvfp4", "relu2", "66x70x32x64x128", "TILE_M=8,TILE_K=64,UP_N=64,DOWN_N=64"),
               Exits(0));
 }
 

@@ -7,11 +7,11 @@
 
 namespace {
 
-// Near 1 / sqrt(K), but at most 1 / 32 in the second product.
+// 0.75 / sqrt(K), but at most 1 / 64 in the second product.
 TB_FN float row_size(int k, int down) {
-  int exponent = 0;
-  for (int rest = down != 0 ? larger(k, 1024) : k; rest > 1; rest /= 4) --exponent;
-  return power_of_two(exponent);
+  float root = 64;
+  for (int step = 0; step < 12; ++step) root = (root + static_cast<float>(k) / root) / 2;
+  return 0.75F / (down != 0 ? larger(root, 48.0F) : root);
 }
 
 // Gives each token different experts, as far as there are enough, and weights that add up to 1.
@@ -85,7 +85,7 @@ TB_KERNEL(route_anywhere, i64* index, float* weights, int m, int experts, int to
 }
 
 // Normal weights as a quantizer would store them, drawn as codes, because there are so many. With their
-// scales they have a deviation near 1 in MXFP4, and near 256 in NVFP4.
+// scales they have a deviation near 1 in MXFP4, and near 300 in NVFP4.
 TB_KERNEL(normal_codes, u32* codes, u8* scales, int n, int k, int seed, int size, int down) {
   TB_FOR_EACH (group, i64{n} * k / 32) {
     Random random(seed, 2 + down, group);
@@ -129,7 +129,7 @@ TB_KERNEL(hard_codes, u64* codes, u8* scales, int n, int k, int seed, int size, 
 TB_KERNEL(hard_factors, float* row_scale, float* bias, int n, int k, int seed, int size, int down) {
   TB_FOR_EACH (row, n) {
     Random random(seed, 4 + down, row);
-    const int exponent = down != 0 ? -4 - shift_of(seed, 1, row, size) : -1;
+    const int exponent = down != 0 ? -3 - shift_of(seed, 1, row, size) : -1;
     row_scale[row] = row_size(k, down) * (0.25F + 0.75F * random.uniform()) * power_of_two(exponent);
     bias[row] = random.normal();
   }

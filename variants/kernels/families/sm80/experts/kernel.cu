@@ -243,7 +243,7 @@ extern "C" __global__ __launch_bounds__(32 * kWarps,
                       HiddenOutput{hidden, TB_I, limit});
 }
 
-extern "C" __global__ __launch_bounds__(32 * kWarps, 1) void multiply_down(
+extern "C" __global__ __launch_bounds__(32 * kWarps, RESIDENT) void multiply_down(
     const u16* hidden, const u8* units, const float* row_scale, const float* bias, const i64* index,
     const Tile* tiles, const int* slot_at, int slots, int experts, int sorts, float* parts) {
   using Plan = WarpPlan<Config<PartsOutput, TB_H, TB_I, DOWN_WARPS_K>>;
