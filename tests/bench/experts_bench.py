@@ -58,7 +58,7 @@ def exact(x, index, weights, up, down, activation):
 
 
 def pytorch_layer(x, index, weights, up, down):
-    """Sorts the slots now, and gives the rest as a function."""
+    """Sorts the slots now, and gives two functions: the rest of the layer, and its products alone."""
     order = index.flatten().argsort()
     ends = index.flatten().bincount(minlength=len(up)).cumsum(0).int()
     tokens, rows, factors = order // index.shape[1], order.argsort().view_as(index), weights.bfloat16()
@@ -68,7 +68,8 @@ def pytorch_layer(x, index, weights, up, down):
         parts = torch._grouped_mm(gate * other, down.mT, ends)
         return torch.nn.functional.embedding_bag(rows, parts, mode="sum", per_sample_weights=factors)
 
-    return run
+    sorted_x, hidden = x[tokens], x.new_empty(len(tokens), down.shape[2]).normal_()
+    return run, lambda: (torch._grouped_mm(sorted_x, up.mT, ends), torch._grouped_mm(hidden, down.mT, ends))
 
 
 def timer(calls):
@@ -132,7 +133,7 @@ def main():
     layers = [copy.deepcopy(layer) for _ in range(COPIES)]
     wide = [(up, down), (up.clone(), down.clone())]
 
-    print("tokens   swept   floor  of floor   Experts  _grouped_mm  speed-up  target")
+    print("tokens   swept   floor  of floor   Experts  _grouped_mm  its products  speed-up  target")
     missed = False
     for m, row in swept.items():
         inputs = []
@@ -142,11 +143,14 @@ def main():
         torch.testing.assert_close(
             layer(*inputs[0]).float(), exact(*inputs[0], up, down, activation), rtol=1e-2, atol=1e-2
         )
+        peers = [pytorch_layer(*given, *wide[i % 2]) for i, given in enumerate(inputs)]
         timers = (
             timer([functools.partial(each, *given) for each, given in zip(layers, inputs)]),
-            timer([pytorch_layer(*given, *wide[i % 2]) for i, given in enumerate(inputs)]),
+            *map(timer, zip(*peers)),
         )
-        ours, theirs = map(statistics.median, zip(*([sample() for sample in timers] for _ in range(ROUNDS))))
+        ours, theirs, products = map(
+            statistics.median, zip(*([sample() for sample in timers] for _ in range(ROUNDS)))
+        )
         of_floor = row["time_us"] / row["floor_us"]
         verdict = ""
         if options.layer == "wide" and (m in MOST_OF_FLOOR or m in LEAST_SPEED_UP):
@@ -155,7 +159,7 @@ def main():
             missed |= not met
         print(
             f"{m:6}{row['time_us']:8.1f}{row['floor_us']:8.1f}{of_floor:10.2f}"
-            f"{ours:10.1f}{theirs:13.1f}{theirs / ours:10.2f}  {verdict}",
+            f"{ours:10.1f}{theirs:13.1f}{products:14.1f}{theirs / ours:10.2f}  {verdict}",
             flush=True,
         )
     return int(missed)

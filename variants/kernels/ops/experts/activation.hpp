@@ -3,12 +3,19 @@
 
 #include <tilebook/kernel.hpp>
 
+#if TB_GPU && !defined(__HIP__)
+#include <tilebook/ptx/math.hpp>
+#endif
+
 namespace tilebook::experts {
 
 // With a gate, an even row of weights is the gate of the next one, and the two give one hidden value.
 constexpr bool kGated = !(activation == "relu2");
 
-#if TB_GPU
+#if TB_GPU && !defined(__HIP__)
+TB_FN float exponential(float x) { return ptx::ex2_approx(1.44269504F * x); }
+TB_FN float quotient(float x, float y) { return x * ptx::rcp_approx(y); }
+#elif TB_GPU
 TB_FN float exponential(float x) { return __expf(x); }
 TB_FN float quotient(float x, float y) { return __fdividef(x, y); }
 #else

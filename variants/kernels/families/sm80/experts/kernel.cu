@@ -232,12 +232,10 @@ TB_FN void multiply_tile(const u16* values, u32 sharers, const u8* units, const 
 
 }  // namespace
 
-extern "C" __global__ __launch_bounds__(32 * kWarps,
-                                        1) void multiply_up(const u16* x, const u8* units,
-                                                            const float* row_scale, const float* bias,
-                                                            const i64* index, const Tile* tiles,
-                                                            const int* slot_at, int slots, int experts,
-                                                            int sorts, u16* hidden, float limit, int top_k) {
+extern "C" __global__ __launch_bounds__(32 * kWarps, RESIDENT) void multiply_up(
+    const u16* x, const u8* units, const float* row_scale, const float* bias, const i64* index,
+    const Tile* tiles, const int* slot_at, int slots, int experts, int sorts, u16* hidden, float limit,
+    int top_k) {
   using Plan = WarpPlan<Config<HiddenOutput, kGated ? 2 * TB_I : TB_I, TB_H, UP_WARPS_K>>;
   multiply_tile<Plan>(x, top_k, units, row_scale, bias, {index, tiles, slot_at, slots, experts, sorts != 0},
                       HiddenOutput{hidden, TB_I, limit});
