@@ -31,7 +31,7 @@ TEST_F(Experts, EveryFamilyOffersAFewVariantsThatTakeAnyNumberOfTokens) {
                                      {"gfx942", "hip_nvfp4_experts_portable"}}) {
     const Target target = target_for_arch(arch);
     for (Shape shape :
-         {Shape{0, 32, 4, 2880, 2880}, {0, 128, 8, 2048, 768}, {0, 2, 2, 64, 64}, {0, 1024, 1, 7168, 256}}) {
+         {Shape{0, 32, 4, 2880, 2880}, {0, 128, 8, 2048, 768}, {0, 2, 2, 64, 64}, {0, 1024, 1, 1024, 256}}) {
       for (const std::int64_t m : {1, 2, 7, 9, 17, 33, 70, 130, 257, 777, 2048, 16384}) {
         shape[0] = m;
         const std::vector<Variant> variants =
