@@ -84,6 +84,19 @@ std::string_view Choice::param_text(std::string_view axis) const noexcept {
 }
 std::int64_t Choice::param(std::string_view axis) const { return detail::integer_param(params(), axis); }
 
+std::string detail::how_to_tune(std::string_view op, std::string_view shape, const TableOptions& options) {
+  std::string command = "tuner sweep --op " + std::string(op) + " --shape " + std::string(shape);
+  const auto add = [&](const char* flag, const std::string& value) {
+    if (!value.empty()) command += flag + value;
+  };
+  add(" --trait ", options.traits);
+  add(" --inputs ", options.inputs);
+  add(" --layout ", options.layout);
+  add(" --cache ", options.cache == "cold" ? "" : options.cache);
+  add(" --calls ", options.calls > 1 ? std::to_string(options.calls) : "");
+  return "; tune with `" + command + "`";
+}
+
 std::int64_t detail::integer_param(std::string_view params, std::string_view axis) {
   const std::string_view text = text_param(params, axis);
   if (text == "true" || text == "false") return text == "true" ? 1 : 0;
@@ -139,7 +152,10 @@ Table Book::table(std::string_view op, std::string_view device, const TableOptio
     left = where(left, field, value);
     if (!left.empty()) return;
     throw NotInBook(path() + " has no winners" + asked +
-                    (there.empty() ? "" : "; it has " + join(there, ", ")));
+                    (there.empty() ? "" : "; it has " + join(there, ", ")) + detail::how_to_tune(op, "SHAPE", options) +
+                    (field == &Section::device
+                         ? ", or take those of a card of the same architecture with fallback_arch (--same-arch)"
+                         : ""));
   };
 
   narrow(" for ", &Section::op, op);
@@ -157,7 +173,7 @@ Table Book::table(std::string_view op, std::string_view device, const TableOptio
     std::vector<std::string> there = values_of(left, &Section::inputs);
     std::ranges::replace(there, "", some.first_inputs.empty() ? "the op's first" : some.first_inputs);
     throw NotInBook(path() + " has no winners" + asked + " that were timed on the inputs " +
-                    quote(inputs.empty() ? some.first_inputs : inputs) + "; it has " + join(there, ", "));
+                    quote(inputs.empty() ? some.first_inputs : inputs) + "; it has " + join(there, ", ") + detail::how_to_tune(op, "SHAPE", options));
   }
   left = where(left, &Section::inputs, inputs);
   narrow(" with the cache mode ", &Section::cache, options.cache);
@@ -165,7 +181,7 @@ Table Book::table(std::string_view op, std::string_view device, const TableOptio
     return options.calls != 0 && section->calls != options.calls && section->calls != Key::kUnknownCalls;
   });
   if (left.empty())
-    throw NotInBook(path() + " has no winners" + asked + " and " + std::to_string(options.calls) + " calls");
+    throw NotInBook(path() + " has no winners" + asked + " and " + std::to_string(options.calls) + " calls" + detail::how_to_tune(op, "SHAPE", options));
   if (!options.layout.empty()) narrow(" in the layout ", &Section::layout, options.layout);
   const Section* section = *std::ranges::min_element(
       left, [&](const Section* a, const Section* b) { return serves_better(*a, *b, options); });

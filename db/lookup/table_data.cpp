@@ -5,6 +5,7 @@
 #include <limits>
 #include <set>
 
+#include "variants/core/text.hpp"
 #include "variants/core/traits.hpp"
 
 namespace tilebook::detail {
@@ -15,6 +16,12 @@ constexpr std::uint64_t kNoGuess = ~std::uint64_t{0};
 
 std::string identity_of(const ShortlistRow& row) {
   return row.name.text() + '@' + (row.program != nullptr ? row.program->hash : "");
+}
+
+// A program that counts on the number of SMs begins its needs with it.
+bool suits(const ShortlistRow& row, std::int64_t sms) {
+  if (row.program == nullptr || !row.program->needs.starts_with("sms=")) return true;
+  return parse_integer(split(row.program->needs, ' ').front().substr(4)) == sms;
 }
 
 // See TableVariant's constructor. `broken` is what the same program failed along in any of the table's
@@ -44,7 +51,7 @@ TableData::TableData(std::shared_ptr<const Snapshot> snapshot, const Section& se
       exact_only_(options.exact_only || section.fixed),
       guesses_(rank_) {
   try {
-    read_lists(options);
+    read_lists(options, units_of(device));
   } catch (const Error& error) {
     throw Error(path() + ": " + error.what());
   }
@@ -65,7 +72,7 @@ TableData::TableData(std::shared_ptr<const Snapshot> snapshot, const Section& se
   }
 }
 
-void TableData::read_lists(const TableOptions& options) {
+void TableData::read_lists(const TableOptions& options, std::int64_t sms) {
   std::map<Shape, const std::pair<const Shape, std::vector<ShortlistRow>>*> ordered;
   std::set<std::string> barred;  // a variant that differed between launches on any shape is trusted on none
   std::map<std::int64_t, std::int64_t> broken;  // by fingerprint
@@ -88,8 +95,8 @@ void TableData::read_lists(const TableOptions& options) {
     for (const ShortlistRow& row : key->second) {
       const std::string identity = identity_of(row);
       // On another device even the tuned shape is a guess.
-      if (!row.meets(options) || barred.contains(identity) || (row.failed_elsewhere && !own_device_))
-        continue;
+      if (!row.meets(options) || barred.contains(identity)) continue;
+      if (!own_device_ && (row.failed_elsewhere || !suits(row, sms))) continue;
       const Shape pinned = pinned_sizes(row, broken[row.fingerprint], key->first);
       const TableVariant*& variant = known[{identity, pinned, row.coverage.large}];
       if (variant == nullptr) variant = &variants_.emplace_back(row, section_, variants_.size(), pinned);

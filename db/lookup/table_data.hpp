@@ -12,6 +12,9 @@ namespace tilebook::detail {
 /// As Choice::param, from `AXIS=1,OTHER=2`.
 std::int64_t integer_param(std::string_view params, std::string_view axis);
 
+/// The end of a miss's message, with the command that would give the book an answer.
+std::string how_to_tune(std::string_view op, std::string_view shape, const TableOptions& options);
+
 class TableData {
  public:
   /// `device` is the one that was asked for, which after a fallback is not the section's.
@@ -32,7 +35,7 @@ class TableData {
   std::span<const Series> series() const noexcept { return series_; }
 
  private:
-  void read_lists(const TableOptions& options);
+  void read_lists(const TableOptions& options, std::int64_t sms);
   void index_shapes();
   std::optional<Choice> guess(ShapeView shape, std::uint64_t hash, bool counted) const noexcept;
   std::uint64_t work_out(ShapeView shape) const noexcept;

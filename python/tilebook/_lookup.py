@@ -127,6 +127,7 @@ class Book:
 
     def __init__(self, path: str | os.PathLike[str] = "tilebook.db") -> None:
         self.handle = native.Handle(library().tilebook_book_open, library().tilebook_book_free, encode(path))
+        self.path = os.path.abspath(path)
 
     @classmethod
     def shipped(cls) -> "Book":

@@ -54,9 +54,11 @@ def _transforms(transform: Any, modules: Collection[str]) -> Iterator[_Objection
                 yield _Objection(cause)
 
 
-def _objections(config: Any, modules: Collection[str]) -> Iterator[_Objection]:
+def _objections(config: Any, model: Any, modules: Collection[str]) -> Iterator[_Objection]:
     method, algorithm = config.get("quant_method"), config.get("quant_algo")
-    if method and method not in _METHODS:
+    # DeepSeek V4 names its method after the layers that are not FP4.
+    has_fp4_experts = method == "fp8" and "fp4" in (model.get("expert_dtype"), config.get("expert_dtype"))
+    if method and method not in _METHODS and not has_fp4_experts:
         yield _Objection(f"quant_method is {method!r}, and only these are served: {', '.join(_METHODS)}")
     if algorithm and algorithm not in _ALGORITHMS:
         yield _Objection(f"quant_algo is {algorithm!r}, and only these are served: {', '.join(_ALGORITHMS)}")
@@ -101,7 +103,7 @@ class Scheme:
             self.is_diffusers |= "_diffusers_version" in whole or "_class_name" in whole
             for part in (whole, whole.get("text_config") or {}):
                 for key in ("quantization_config", "compression_config", "quantization"):
-                    found = _objections(part.get(key) or {}, self._modules)
+                    found = _objections(part.get(key) or {}, part, self._modules)
                     self._objections += [(path, objection) for objection in found]
         except (OSError, ValueError, RecursionError, re.error) as error:
             raise Error(f"cannot read the configuration in {path}: {error}") from error

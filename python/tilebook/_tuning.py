@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import importlib.util
 import io
 import json
 import os
@@ -32,10 +33,20 @@ def _tuner() -> str:
     return str(found)
 
 
+def _environment() -> dict[str, str]:
+    """The tuner uses this interpreter's packages: for a Python reference, and the NVRTC that PyTorch brings."""
+    defaults = {"TILEBOOK_PYTHON": sys.executable or "python3"}
+    nvidia = importlib.util.find_spec("nvidia")
+    for folder in (nvidia and nvidia.submodule_search_locations) or ():
+        if any(Path(folder).glob("*/lib/libnvrtc.so*")):
+            defaults.setdefault("TILEBOOK_CUDA_WHEELS", folder)
+    return {**defaults, **os.environ}
+
+
 def main() -> None:
     """The `tuner` that pip installs."""
     try:
-        os.execv(_tuner(), ["tuner", *sys.argv[1:]])
+        os.execve(_tuner(), ["tuner", *sys.argv[1:]], _environment())
     except (Error, OSError) as error:
         print(f"tuner: {error}", file=sys.stderr)
         sys.exit(2)
@@ -70,9 +81,7 @@ def run_tuner(command: str, options: Mapping[str, object], quiet: bool) -> str:
             if progress.live:
                 tty.setraw(theirs)
                 fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 1000, 0, 0))
-            # A Python reference needs the packages that this interpreter has.
-            environment = {"TILEBOOK_PYTHON": sys.executable or "python3", **os.environ}
-            process = subprocess.Popen(words, stdout=out, stderr=theirs, env=environment)
+            process = subprocess.Popen(words, stdout=out, stderr=theirs, env=_environment())
         except OSError as error:
             raise Error(f"cannot start the tuner: {error}") from error
         finally:
@@ -102,7 +111,7 @@ def sweep(
 ) -> list[Row]:
     """Runs `tuner sweep`, and gives the rows of its summary.
 
-    `shapes` is a list of them, or a file as `--shapes` takes it, such as a model's config.json.
+    `shapes` is a list of them, or what `--shapes` takes, such as a model's folder, which needs no `op`.
     `traits` chooses among the op's, as in `{"T": torch.float16, "causal": True}`.
     Each further option is a keyword: `suite="leaderboard"`, `inputs="outliers"`, `retune=True`, `family=["a", "b"]`.
     A shape with no winner is not an error.

@@ -7,7 +7,7 @@ import torch
 
 from ._lookup import Book, Options
 from ._native import Error, NotInBook
-from .checkpoint import Tensors, read_linear
+from .checkpoint import LinearWeights, Tensors, padded_sizes, read_linear, weights_from
 from .pytorch import Kernel, find_kernel, no_gradient, resolve_device
 
 __all__ = ["Linear"]
@@ -29,37 +29,79 @@ class Linear(torch.nn.Module):
         device: "torch.device | str | None" = None,
         max_tokens: int = 4096,
         options: Options | None = None,
+        dtype: torch.dtype = torch.bfloat16,
+    ) -> None:
+        weights = read_linear(tensors, *names, expert=expert)
+        self._build(book, weights, " + ".join(names), device, max_tokens, options, dtype)
+
+    @classmethod
+    def from_tensors(
+        cls,
+        book: Book,
+        codes: torch.Tensor,
+        scales: torch.Tensor,
+        row_scale: "torch.Tensor | Sequence[float] | float | None" = None,
+        bias: torch.Tensor | None = None,
+        *,
+        parts: Sequence[int] | None = None,
+        device: "torch.device | str | None" = None,
+        max_tokens: int = 4096,
+        options: Options | None = None,
+        dtype: torch.dtype = torch.bfloat16,
+    ) -> "Linear":
+        """A layer from codes of [N, K / 2] and block scales of [N, K / 16] (NVFP4) or [N, K / 32] (MXFP4).
+
+        `row_scale` multiplies the weights. It is one number, one for each row, or one for each of `parts`, which are
+        the output features of the layers that were merged. Codes on a GPU make that GPU the default device.
+        """
+        weights = weights_from(codes, scales, row_scale, bias, parts)
+        device = codes.device if device is None and codes.is_cuda else device
+        layer = cls.__new__(cls)
+        layer._build(book, weights, "the layer", device, max_tokens, options, dtype)
+        return layer
+
+    def _build(
+        self,
+        book: Book,
+        weights: LinearWeights,
+        title: str,
+        device: "torch.device | str | None",
+        max_tokens: int,
+        options: Options | None,
+        dtype: torch.dtype,
     ) -> None:
         super().__init__()
-        weights = read_linear(tensors, *names, expert=expert)
         self.in_features = weights.k
         self.out_features = weights.n
         self.parts = weights.parts
+        self.dtype = dtype
+        self._n, self._k = padded_sizes(weights.n, weights.k)
         try:
-            self.kernel = _kernel_for(book, weights.op, resolve_device(device), options)
-            plain = {name: _dense(each.to(self.kernel.device)) for name, each in weights.tensors.items()}
-            packed = self.kernel.pack((max_tokens, weights.n, weights.k), **plain).weights
+            self.kernel = _kernel_for(book, weights.op, resolve_device(device), options_for(dtype, options))
+            plain = {name: _dense(each.to(self.kernel.device)) for name, each in weights.padded().items()}
+            packed = self.kernel.pack((max_tokens, self._n, self._k), **plain).weights
         except NotInBook as error:
-            raise NotInBook(
-                f"{' + '.join(names)} needs {weights.op} at Mx{weights.n}x{weights.k}: {error}"
-            ) from error
+            raise NotInBook(f"{title} needs {weights.op} at Mx{self._n}x{self._k}: {error}") from error
         self._name = self.kernel.name
         self._names = tuple(packed)
         for name in self._names:
             self.register_buffer(name, packed[name])
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if x.dtype != torch.bfloat16:
-            raise Error(f"the input is {x.dtype}, not torch.bfloat16")
-        shape = x.shape
-        if not shape or shape[-1] != self.in_features:
-            raise Error(f"the input has the shape {list(shape)}, not [..., {self.in_features}]")
+        if x.dtype != self.dtype:
+            raise Error(f"the input is {x.dtype}, not {self.dtype}")
+        shape, k = x.shape, self.in_features
+        if not shape or shape[-1] != k:
+            raise Error(f"the input has the shape {list(shape)}, not [..., {k}]")
+        if k != self._k:
+            x = torch.nn.functional.pad(x, (0, self._k - k))
         buffers = self._buffers  # a module's attributes are slow to look up
-        weights = [buffers[name] for name in self._names]
+        weights, n = [buffers[name] for name in self._names], self._n
         if not torch.compiler.is_compiling() and not (x.requires_grad and torch.is_grad_enabled()):
-            return _launch(self.kernel, x, weights, self.out_features)
-        result: torch.Tensor = torch.ops.tilebook.linear(x, weights, self.out_features, self._name)
-        return result
+            y = _launch(self.kernel, x, weights, n)
+        else:
+            y = torch.ops.tilebook.linear(x, weights, n, self._name)
+        return y if n == self.out_features else y[..., : self.out_features].contiguous()
 
     def extra_repr(self) -> str:
         table = self.kernel.table
@@ -72,6 +114,13 @@ class Linear(torch.nn.Module):
         if there != here:
             raise Error(f"this layer is packed for {here}; make it again with device={str(there)!r}")
         return self
+
+
+def options_for(dtype: torch.dtype, options: Options | None = None) -> Options:
+    """The options of the table for activations of this type."""
+    if dtype != torch.bfloat16:
+        raise Error(f"Tilebook's FP4 layers do not run in {dtype}; use torch.bfloat16")
+    return options or Options()
 
 
 # The layers of one book, op and device share a kernel.

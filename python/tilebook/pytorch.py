@@ -47,6 +47,12 @@ def resolve_device(device: "torch.device | str | None") -> torch.device:
     return torch.empty(0, device=device).device
 
 
+def device_id(device: torch.device) -> str:
+    """The device as Tilebook names it."""
+    backend = "hip" if torch.version.hip and device.type == "cuda" else device.type
+    return f"{backend}:{device.index or 0}"
+
+
 class _Names(NamedTuple):
     """An op's tensors, in the order in which the operators take them."""
 
@@ -63,11 +69,11 @@ class Kernel:
         self, book: Book, op: str, device: "torch.device | str | None" = None, options: Options | None = None
     ) -> None:
         self.device = resolve_device(device)
-        backend = "hip" if torch.version.hip and self.device.type == "cuda" else self.device.type
-        self.launcher = Launcher(book, op, f"{backend}:{self.device.index or 0}", options)
+        self.launcher = Launcher(book, op, device_id(self.device), options)
         self.table = self.launcher.table
         self._adopt = functools.lru_cache(4096)(functools.partial(_adopt, self.launcher))
         self._names: _Names | None = None
+        self._prepared: set[tuple[int, ...]] = set()
         self.stream = stream_getter(self.device)
         self.calls: dict[Hashable, Call] = {}  # each under all that its binding depends on
 
@@ -87,6 +93,12 @@ class Kernel:
             roles = (("weight",), ("input",), ("output", "inout"), ("inout",))
             self._names = _Names(*([spec.name for spec in specs if spec.role in some] for some in roles))
         return self._names
+
+    def prepare(self, largest: Sequence[int]) -> None:
+        """Loads the variants for every dynamic size up to the one in `largest`, once for all layers of that shape."""
+        if tuple(largest) not in self._prepared:
+            self.launcher.prepare(largest)
+            self._prepared.add(tuple(largest))
 
     def pack(self, largest: Sequence[int], /, **plain: torch.Tensor) -> "Layer":
         """Packs plain weights, and loads the variants for every dynamic size up to the one in `largest`."""
@@ -160,7 +172,7 @@ class Layer:
     def __init__(
         self, kernel: Kernel, largest: Sequence[int], tensors: dict[str, torch.Tensor], weights: Weights
     ) -> None:
-        kernel.launcher.prepare(largest)
+        kernel.prepare(largest)
         self.kernel = kernel
         self.layout = kernel.table.layout
         self.weights = tensors

@@ -27,6 +27,12 @@ bool nvcc_builds_host_steps(const Family& family) {
   return family.compiler == "nvcc" && (family.source.empty() || family.host_source.extension() == ".cu");
 }
 
+bool requires_sms(const Family& family) {
+  const std::size_t slot = family.op->dims.size() + static_cast<std::size_t>(Limit::sms);
+  return family.backend != "cpu" &&
+         std::ranges::any_of(family.recipe.require, [&](const Expr& rule) { return rule.uses(slot); });
+}
+
 std::string error_of(const BuildPlan::Unit& unit, const Binary& binary) {
   if (binary.log.empty()) return "the compiler failed";
   std::string log = shorten(binary.log);
@@ -134,6 +140,10 @@ BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView 
   const std::vector<std::int64_t> slots = variant.slots(target, shape);
   BuildPlan plan{.recipe = variant.resolve(target, shape)};
   plan.hash = hash_of({plan.recipe.format()});
+  if (requires_sms(family)) {
+    plan.needs = "sms=" + std::to_string(target[Limit::sms]);
+    plan.hash = hash_of({plan.hash, plan.needs});
+  }
 
   CompileJob job{.compiler = family.compiler, .name = variant.name()};
   job.flags = required_options(target);
@@ -203,7 +213,8 @@ void Builder::continue_build(const std::shared_ptr<const BuildPlan>& plan, std::
     if (!binary.ok) built.error = error_of(unit, binary);
     if (binary.ok && !trim(binary.log).empty()) built.warnings.append(trim(binary.log)) += '\n';
     (unit.steps == Step::Kind::host ? built.image.host_binary : built.image.binary) = binary.bytes;
-    if (!binary.needs.empty()) built.image.needs = binary.needs;
+    if (!binary.needs.empty())
+      built.image.needs = plan->needs.empty() ? binary.needs : plan->needs + " " + binary.needs;
     auto symbol = binary.symbols.begin();
     for (Step& step : built.image.recipe.steps) {
       if (step.kind == unit.steps && symbol != binary.symbols.end()) step.symbol = *symbol++;
@@ -215,7 +226,7 @@ void Builder::continue_build(const std::shared_ptr<const BuildPlan>& plan, std::
 
 void Builder::start(const BuildPlan& plan, const std::function<void(Built)>& done, bool later) {
   const Built start{
-      .image = {.recipe = plan.recipe}, .error = plan.why_invalid, .transient = !plan.why_invalid.empty()};
+      .image = {.recipe = plan.recipe, .needs = plan.needs}, .error = plan.why_invalid, .transient = !plan.why_invalid.empty()};
   continue_build(std::make_shared<BuildPlan>(plan), 0, start, done, later);
 }
 

@@ -28,6 +28,7 @@ struct BuildPlan {
   std::string own_hash;     // of the code alone, without Tilebook's headers
   std::string compiler;     // its version
   std::string why_invalid;  // why that version cannot build it; empty if it may
+  std::string needs;        // `sms=132` if it is known to be right only on that many multiprocessors
 };
 
 struct Built {

@@ -7,6 +7,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// NVIDIA's Python wheels share one folder from CUDA 13 on, and had one each before.
+std::vector<fs::path> wheel_roots(const char* part) {
+  const char* wheels = std::getenv("TILEBOOK_CUDA_WHEELS");
+  if (wheels == nullptr || *wheels == 0) return {};
+  return {fs::path(wheels) / "cu13", fs::path(wheels) / part};
+}
+
 // Of the first toolkit that has any of them.
 std::vector<std::string> cuda_folders(std::initializer_list<const char*> names) {
   std::vector<fs::path> roots;
@@ -17,6 +24,7 @@ std::vector<std::string> cuda_folders(std::initializer_list<const char*> names) 
   roots.push_back(fs::path(TILEBOOK_CUDA_INCLUDE).parent_path());
 #endif
   roots.emplace_back("/usr/local/cuda");
+  for (const fs::path& root : wheel_roots("cuda_runtime")) roots.push_back(root);
   std::vector<std::string> folders;
   std::error_code missing;
   for (fs::path root : roots) {
@@ -34,7 +42,16 @@ std::vector<std::string> cuda_folders(std::initializer_list<const char*> names) 
 }  // namespace
 
 std::vector<std::string> cuda_include_folders() { return cuda_folders({"include", "include/cccl"}); }
-std::vector<std::string> cuda_library_folders() { return cuda_folders({"lib64", "lib"}); }
+
+// A container's toolkit often has the runtime alone, so the wheels count even where there is one.
+std::vector<std::string> cuda_library_folders() {
+  std::vector<std::string> folders = cuda_folders({"lib64", "lib"});
+  std::error_code missing;
+  for (const fs::path& root : wheel_roots("cuda_nvrtc")) {
+    if (fs::is_directory(root / "lib", missing)) folders.push_back(root / "lib");
+  }
+  return folders;
+}
 
 std::vector<std::string> cuda_program_folders() { return cuda_folders({"bin"}); }
 

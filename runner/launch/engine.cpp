@@ -52,9 +52,15 @@ bool Engine::has_work(ShapeView shape) const {
 
 const TableVariant& Engine::choose(ShapeView shape, bool counted) const {
   const std::optional<Choice> choice = data_.best(shape, counted);
-  if (!choice)
+  if (!choice) {
+    const TableOptions options{.layout = table_.layout(),
+                               .cache = table_.cache(),
+                               .calls = data_.section().calls,
+                               .traits = table_.traits(),
+                               .inputs = table_.inputs()};
     throw NotInBook(data_.path() + " has no variant of " + table_.op() + " for the shape " +
-                    format_shape(shape) + "; sweep it");
+                    format_shape(shape) + how_to_tune(table_.op(), format_shape(shape), options));
+  }
   return *TableData::row_of(*choice).variant;
 }
 

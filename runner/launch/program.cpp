@@ -119,6 +119,7 @@ Program::Program(Device& device, const ProgramImage& image)
     memo.calls.resize(recipe_.steps.size());
   }
   for (const std::string_view feature : split(trim(image.needs), ' ')) {
+    if (feature.starts_with("sms=")) continue;  // a table has left out what this bars
     if (!cpu_has(feature)) throw Error("this binary needs a CPU with " + std::string(feature));
   }
   for (const Step& step : recipe_.steps) {

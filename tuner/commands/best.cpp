@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <tilebook/lookup.hpp>
 
+#include "db/lookup/table_data.hpp"
 #include "tuner/commands/book_device.hpp"
 #include "tuner/commands/top.hpp"
 #include "tuner/text/comparison.hpp"
@@ -62,7 +63,8 @@ std::optional<Answer> look_up(const Arguments& arguments, const Book& book, cons
       return answer;
     }
     reason = fmt::format("{} has no winner for {} on {}{}", book.path(), format_shape(shape), device.name,
-                         options.exact_only ? "" : ", and no short-listed variant is valid for it");
+                         options.exact_only ? "" : ", and no short-listed variant is valid for it") +
+             detail::how_to_tune(op, format_shape(shape), options);
   } catch (const NotInBook& error) {
     reason = error.what();
   }

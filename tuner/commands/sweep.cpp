@@ -7,9 +7,11 @@
 #include <ranges>
 #include <set>
 
+#include "tuner/commands/command_table.hpp"
 #include "tuner/commands/exchange.hpp"
 #include "tuner/commands/missed.hpp"
 #include "tuner/commands/shape_options.hpp"
+#include "tuner/shapes/safetensors.hpp"
 #include "tuner/shapes/shapes.hpp"
 #include "tuner/sweep/recheck.hpp"
 #include "tuner/sweep/summary.hpp"
@@ -31,7 +33,7 @@ std::vector<Shape> read_shapes(const Arguments& arguments, const Op& op) {
   for (const std::string& file : arguments.all("shapes"))
     std::ranges::for_each(shapes_in_file(file, arguments, &op), add);
   if (!arguments.has("shapes") && (arguments.has("m") || arguments.has("tp")))
-    throw Error("--m and --tp go with --shapes config.json");
+    throw Error("--m and --tp go with --shapes and a model");
   for (const std::string& name : arguments.all("suite")) {
     if (!op.suites.contains(name)) {
       throw Error(fmt::format("{} has no suite {}; it has {}", op.name, quote(name),
@@ -125,11 +127,44 @@ int run_recheck(const Arguments& arguments) {
   return std::max(finish(arguments, store, swept), held && shapes.empty() ? kDone : kFailed);
 }
 
+// A model names its own ops and traits, and each gets a sweep with its share of the time.
+int run_model(const Arguments& arguments) {
+  if (arguments.all("shapes").size() > 1 || arguments.has("shape") || arguments.has("suite"))
+    throw Error("a model's folder gives the ops and shapes, so other shapes do not go with it");
+  const Command& command = find_command("sweep");
+  std::map<std::string, std::vector<std::string>> part;
+  for (const Option& option : command.options) {
+    if (arguments.has(option.name)) part[option.name] = arguments.all(option.name);
+  }
+  for (const char* used : {"shapes", "m", "tp"}) part.erase(used);
+  if (arguments.has("trait")) throw Error("a model's folder gives the traits, so --trait does not go with it");
+
+  const std::vector<OpShapes> ops = shapes_in_checkpoint(arguments.text("shapes"), arguments);
+  double count = 0;
+  for (const OpShapes& each : ops) count += static_cast<double>(each.shapes.size());
+  int status = kDone;
+  for (const auto& [name, shapes] : ops) {
+    part["op"] = {name.op};
+    part.erase("trait");
+    if (!name.traits.empty()) part["trait"] = {name.traits};
+    part["shape"].clear();
+    for (const Shape& shape : shapes) part["shape"].push_back(format_shape(shape));
+    if (arguments.has("time-limit")) {
+      part["time-limit"] = {
+          fmt::format("{}", arguments.positive("time-limit", 0) * static_cast<double>(shapes.size()) / count)};
+    }
+    fmt::print(stderr, "{}: {} shapes\n", name.text(), shapes.size());
+    status = std::max(status, command.run(Arguments(part)));
+  }
+  return status;
+}
+
 int run(const Arguments& arguments) {
   catch_interrupts();
   if (const std::string device = arguments.text("device"); device.starts_with("replay:"))
     return replay(device.substr(device.find(':') + 1), arguments);
   if (arguments.has("missed")) return sweep_missed(arguments);
+  if (std::ranges::any_of(arguments.all("shapes"), is_checkpoint)) return run_model(arguments);
   if (arguments.has("recheck")) return run_recheck(arguments);
   const auto registry = load_registry(arguments);
   const Op& op = registry->op(arguments.required("op"));
@@ -155,14 +190,14 @@ int run(const Arguments& arguments) {
 
 const Registration kCommand(
     {"sweep", "verify and time the variants for some shapes, and store the winners",
-     "--op OP (--shape SHAPE... | --shapes FILE | --suite NAME | --missed FILE) [OPTIONS]",
+     "(--op OP (--shape SHAPE... | --shapes FILE | --suite NAME) | --shapes MODEL/ | --missed FILE) [OPTIONS]",
      "--op mxfp4_gemm --suite leaderboard",
      common_options(
          {"op", "trait", "inputs", "db", "family", "where", "layout", "cache", "seed", "timeout", "kernels",
           "json", "m", "tp"},
          {{"shape", "SHAPE...",
            "the op's dimensions joined by x, such as 16x2112x7168 or 1,2,4..64x7168x2048"},
-          {"shapes", "FILE...", "a list, table, log or model's config that `tuner shapes` reads"},
+          {"shapes", "FILE...", "a list, table, log or model's config that `tuner shapes` reads; or a model's folder, for its FP4 layers"},
           {"suite", "NAME...", "a list of shapes from the op's manifest, such as leaderboard"},
           {"missed", "FILE", "the shapes that TILEBOOK_MISSES noted, the most frequent first"},
           {"device", "DEVICE",

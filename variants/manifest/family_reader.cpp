@@ -39,8 +39,10 @@ class FamilyReader {
     }
     read_lets(top_["let"], scope_, family_.recipe.buffers, family_.lets);
     for (const Field& table : top_["presets"].entries()) read_preset(table);
+    reads_sms_ = false;  // a let counts only where it is used
     read_recipe();
     read_build();
+    tie_to_sms();
     read_macros();
   }
 
@@ -126,6 +128,7 @@ class FamilyReader {
     for (const Field& rule : top_["require"].items()) require(rule.expr(scope_), rule);
     for (const Field& rule : top_["offer"].items())
       family_.offer.emplace_back(rule.expr(scope_), rule.where());
+    reads_sms_ = false;  // an offer changes no launch, and a requirement speaks for itself
     for (const Field& table : top_["workspace"].items()) {
       table.allow({"name", "dtype", "shape"});
       Buffer workspace = read_buffer(table, scope_, recipe.buffers);
@@ -229,6 +232,14 @@ class FamilyReader {
     }
   }
 
+  // A kernel that is sized by the number of SMs may count on it, as one with a barrier across its grid does.
+  // The builder ties a program to that number if any requirement reads it.
+  void tie_to_sms() {
+    for (const std::string& name : family_.constants) scope_(name);
+    if (!top_["any_sms"].flag() && reads_sms_ && family_.backend != "cpu")
+      require(Expr::parse("device.sms > 0", scope_), top_["backend"]);
+  }
+
   void read_macros() {
     std::vector<std::string> names;
     for (const Axis& axis : family_.axes) {
@@ -253,7 +264,12 @@ class FamilyReader {
   const Field& top_;
   Family& family_;
   const Op& op_;
-  const Expr::Scope scope_ = [this](std::string_view name) { return family_.lookup(name); };
+  bool reads_sms_ = false;
+  const Expr::Scope scope_ = [this](std::string_view name) {
+    std::optional<Expr> meaning = family_.lookup(name);
+    reads_sms_ |= meaning && meaning->uses(op_.dims.size() + static_cast<std::size_t>(Limit::sms));
+    return meaning;
+  };
 };
 
 void check_keys(const Field& table) {
@@ -262,7 +278,7 @@ void check_keys(const Field& table) {
                "layout",  "tolerance", "source",      "include",   "options",    "host_source", "libraries",
                "require", "offer",     "specialize",  "runtime",   "constants",  "types",       "axes",
                "let",     "lists",     "presets",     "workspace", "tensor_map", "step",        "compiler",
-               "base",    "large",     "toolkit",     "family",    "macros"});
+               "base",    "large",     "toolkit",     "family",    "macros", "any_sms"});
 }
 
 Field overlaid(Field under, const Field& over) {
