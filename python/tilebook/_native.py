@@ -5,6 +5,7 @@ import functools
 import operator
 import os
 import shutil
+import sys
 import weakref
 from collections.abc import Iterator, Sequence
 from ctypes import c_char_p, c_double, c_int32, c_int64, c_size_t, c_void_p
@@ -134,8 +135,8 @@ _PARAMETERS = {
 
 def installed(relative: str) -> Path | None:
     """A file of the installation that TILEBOOK_LIBRARY is in, or this package's own, or that of `tuner` on the PATH."""
-    here = Path(__file__).resolve().parent
-    members = [os.environ.get("TILEBOOK_LIBRARY"), here / "_prefix/lib/any", shutil.which("tuner")]
+    own = [Path(folder, "_prefix/lib/any") for folder in sys.modules["tilebook"].__path__]  # two, if it is editable
+    members = [os.environ.get("TILEBOOK_LIBRARY"), *own, shutil.which("tuner")]
     places = (Path(member).resolve().parent.parent / relative for member in members if member)
     return next((place for place in places if place.exists()), None)
 

@@ -195,7 +195,7 @@ class _Loader:
         self._books.name_guesses(self._folder)
 
 
-class _Config(QuantizationConfigMixin):  # type: ignore[misc]
+class _Config(QuantizationConfigMixin):
     """It carries the loader to the quantizer. Transformers copies and prints it, without that."""
 
     def __init__(self, loader: _Loader | None = None) -> None:
@@ -210,7 +210,7 @@ class _Config(QuantizationConfigMixin):  # type: ignore[misc]
 
 
 @register_quantizer("tilebook")
-class _Quantizer(HfQuantizer):  # type: ignore[misc]
+class _Quantizer(HfQuantizer):
     is_trainable = False
     is_compileable = True
 

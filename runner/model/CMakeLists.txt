@@ -1,4 +1,3 @@
-find_package(Boost REQUIRED COMPONENTS context)
 tilebook_library(model FOLDERS amdgcn ptx PUBLIC tilebook::runner PRIVATE Boost::context)
 
 # The engine defines what the model's device headers declare. Their u8, i64 ... are also the names of DTypes.

@@ -4,7 +4,6 @@ tilebook_library(core)
 if(TILEBOOK_PARTS STREQUAL "lookup")
   set_property(SOURCE hash.cpp PROPERTY HEADER_FILE_ONLY ON)
 else()
-  find_path(TILEBOOK_XXHASH_INCLUDE xxhash.h REQUIRED)
   target_include_directories(tilebook_core SYSTEM PRIVATE ${TILEBOOK_XXHASH_INCLUDE})
 endif()
 
