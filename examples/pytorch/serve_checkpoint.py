@@ -1,6 +1,6 @@
 """Serves an FP4 checkpoint's linear layers, and checks them against PyTorch on the unpacked weights.
 
-It writes a small checkpoint, tunes the layers that its config.json implies, and runs them at changing M: eagerly,
+It writes a small checkpoint, tunes its layers, and runs them at changing M: eagerly,
 compiled, and on a GPU in a CUDA graph.
 
 python serve_checkpoint.py FOLDER --kind modelopt
@@ -19,9 +19,7 @@ from tilebook.linear import Linear
 def main(folder: Path, kind: str, device: torch.device, budget: int) -> None:
     unpacked = small_model.write(folder, kind)
     db = folder / "tilebook.db"
-    tilebook.sweep(
-        small_model.OPS[kind], folder / "config.json", m="1,64", db=db, device=str(device), budget=budget
-    )
+    tilebook.sweep(shapes=folder, m="1,64", db=db, device=str(device), budget=budget)
 
     book, tensors = tilebook.Book(db), Checkpoint(folder)
     layers = [Linear(book, tensors, *names, device=device, max_tokens=256) for names in small_model.GROUPS]

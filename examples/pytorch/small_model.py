@@ -16,6 +16,7 @@ OPS = {
     "gpt-oss": "mxfp4_linear",
     "compressed-tensors-mxfp4": "mxfp4_linear",
     "quark": "mxfp4_linear",
+    "deepseek-v4": "mxfp4_linear",
 }
 
 CONFIG = {
@@ -50,10 +51,18 @@ def random_layer(
     kind: str, name: str, n: int, k: int, has_bias: bool
 ) -> tuple[dict[str, torch.Tensor], Unpacked]:
     """Rows differ so much in size that the block scales cover all of E4M3, from 0 to 448."""
-    nvfp4 = OPS[kind] == "nvfp4_linear"
-    size = 16 if nvfp4 else 32
     rows = torch.logspace(0, -18, n, base=2)[torch.randperm(n)] * (0.05 + torch.rand(()))
-    blocks = torch.randn(n, k // size, size).clamp(-2.5, 2.5) * rows[:, None, None]
+    stored, weight = quantize(kind, name, torch.randn(n, k).clamp(-2.5, 2.5) * rows[:, None])
+    bias = (torch.randn(n) * rows * has_bias).bfloat16()
+    if has_bias:
+        stored[name + ("_bias" if kind == "gpt-oss" else ".bias")] = bias
+    return stored, Unpacked(weight, bias.double())
+
+
+def quantize(kind: str, name: str, exact: torch.Tensor) -> tuple[dict[str, torch.Tensor], torch.Tensor]:
+    """The tensors that store a matrix, and the weights that they stand for."""
+    nvfp4 = OPS[kind] == "nvfp4_linear"
+    blocks = exact.contiguous().unflatten(1, (-1, 16 if nvfp4 else 32))
     largest = blocks.abs().amax(-1)
     if nvfp4:
         tensor_scale = largest.max() / (6 * 448)
@@ -68,10 +77,11 @@ def random_layer(
     weight = (FP4[sizes] * blocks.sign() * steps[..., None]).flatten(1)
     codes = (sizes + 8 * (blocks < 0)).to(torch.uint8)
     packed = codes[..., 0::2] | codes[..., 1::2] << 4
-    bias = (torch.randn(n) * rows * has_bias).bfloat16()
 
     if kind == "gpt-oss":
         stored = {"_blocks": packed, "_scales": scales}
+    elif kind == "deepseek-v4":
+        stored = {".weight": packed.flatten(1).view(torch.int8), ".scale": scales.view(torch.float8_e8m0fnu)}
     else:
         codes_name = ".weight_packed" if kind.startswith("compressed") else ".weight"
         stored = {codes_name: packed.flatten(1), ".weight_scale": scales}
@@ -82,9 +92,7 @@ def random_layer(
             ".weight_global_scale": 1 / tensor_scale[None],
             ".input_global_scale": torch.tensor([100.0]),
         }
-    if has_bias:
-        stored["_bias" if kind == "gpt-oss" else ".bias"] = bias
-    return {name + suffix: tensor for suffix, tensor in stored.items()}, Unpacked(weight, bias.double())
+    return {name + suffix: tensor for suffix, tensor in stored.items()}, weight
 
 
 def write(folder: Path, kind: str) -> list[Unpacked]:

@@ -105,7 +105,7 @@ def _products(
 
 def _check_linear(name: str, layer: StoredSizes, module: torch.nn.Module) -> None:
     if type(module).forward is not torch.nn.Linear.forward:
-        raise Error(f"Tilebook cannot serve {name}: it is a {type(module).__name__}, and no plain linear layer")
+        raise Error(f"Tilebook cannot serve {name}: its class is {type(module).__name__}, and not Linear")
     _check_sizes(name, layer, module.out_features, module.in_features, module.bias is not None)
 
 

@@ -1,7 +1,9 @@
 """The layer for FP4 checkpoints, on the device that the first argument names. delivery_test.cpp runs it."""
 
 import copy
+import functools
 import gc
+import itertools
 import json
 import runpy
 import subprocess
@@ -10,6 +12,7 @@ import tempfile
 import unittest
 import weakref
 from pathlib import Path
+from unittest import mock
 
 import tilebook
 import torch
@@ -103,6 +106,91 @@ class Values(unittest.TestCase):
         assert_matches(linear(tensors, "w", expert=2)(x := inputs(3)), x, experts[2][1])
         self.assertRaisesRegex(tilebook.Error, "holds 3 experts; choose", linear, tensors, "w")
         self.assertRaisesRegex(tilebook.Error, "none is number 3", linear, tensors, "w", expert=3)
+
+    def test_modelopts_stacked_experts(self):
+        """Gate and up may each have a tensor scale, and the matrices may be stored as [K, N]."""
+        name, halves = "gate_up_proj", [random_layer("modelopt", "", N // 2, K, False) for _ in range(4)]
+        tensors = {
+            name + new: torch.stack([stored[old] for stored, _ in halves]).view(2, *shape)
+            for new, old, shape in (
+                ("", ".weight", (N, -1)),
+                ("_weight_scale", ".weight_scale", (N, -1)),
+                ("_weight_scale_2", ".weight_scale_2", (2,)),
+                ("_input_scale", ".input_scale", (2,)),
+            )
+        }
+        unpacked = Unpacked(*map(torch.cat, zip(halves[2][1], halves[3][1])))
+        turned = {key: each.mT.contiguous() if each.dim() == 3 else each for key, each in tensors.items()}
+        for stored in (tensors, turned):
+            assert_matches(linear(stored, name, expert=1)(x := inputs(3)), x, unpacked)
+        for scale, want in ((torch.tensor(0.5), 0.5), (torch.tensor([0.5, 0.25]), 0.25)):
+            read = read_linear(turned | {name + "_weight_scale_2": scale}, name, expert=1)
+            self.assertEqual(read.tensors["row_scale"].tolist(), [want] * N)
+
+    def test_sizes_are_padded(self):
+        sizes = [(1440, 88), (928, 1), (352, 17), (96, 96), (64, 7)]
+        for kind, (k, n) in [*itertools.product(("modelopt", "quark"), sizes), ("modelopt", (16, 5))]:
+            tensors, unpacked = random_layer(kind, "w", n, k, True)
+            layer = linear(tensors, "w")
+            self.assertEqual((layer.in_features, layer.out_features), (k, n))
+            for x in (activations(*shape, k, device=DEVICE) for shape in ((), (0,), (2, 35))):
+                assert_matches(y := layer(x), x, unpacked)
+                self.assertTrue(y.is_contiguous())
+        assert_matches(torch.compile(layer, backend="aot_eager", fullgraph=True)(x), x, unpacked)
+
+    def test_from_tensors(self):
+        make = functools.partial(
+            Linear.from_tensors, tilebook.Book(), device=DEVICE, options=tilebook.Options(cache="warm")
+        )
+        tensors, unpacked = merged("modelopt")
+        codes, scales, rows, bias = read_linear(tensors, "q", "k", "v").tensors.values()
+        each = [tensors[f"{part}.weight_scale_2"] for part in "qkv"]
+        for layer in (
+            make(codes, scales.view(torch.float8_e4m3fn), rows, bias),
+            make(codes, scales, torch.stack(each), bias, parts=(64, 24, 8)),
+        ):
+            assert_matches(layer(x := inputs(3)), x, unpacked)
+        self.assertEqual(layer.parts, (64, 24, 8))
+        self.assertRaisesRegex(tilebook.Error, "row_scale has 3 values", make, codes, scales, each)
+        self.assertRaisesRegex(tilebook.Error, "negative, NaN", make, codes, scales, -1.0)
+        self.assertRaisesRegex(tilebook.Error, "the 96 rows", make, codes, scales, parts=(64, 24))
+        self.assertRaisesRegex(tilebook.Error, "^scales has the shape", make, codes, scales[1:])
+        tensors, (weight, bias) = random_layer("quark", "w", N, K, False)
+        assert_matches(make(*tensors.values(), 0.5)(x), x, Unpacked(weight / 2, bias))
+
+    def test_the_index_says_which_file_counts(self):
+        (new, unpacked), (old, _) = (random_layer("quark", "w", N, K, False) for _ in range(2))
+        folder = saved(old, {"._b.safetensors": b"attributes"}, "a.safetensors")
+        self.assertEqual(len(Checkpoint(folder)), 2)
+        save_file(old | {"w.weight": new["w.weight"]}, folder / "b.safetensors")
+        save_file(old | {"w.weight_scale": new["w.weight_scale"]}, folder / "c.safetensors")
+
+        def indexed(files):
+            (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": files}))
+            return Checkpoint(folder)
+
+        checkpoint = indexed({"w.weight": "b.safetensors", "w.weight_scale": "c.safetensors"})
+        assert_matches(linear(checkpoint, "w")(x := inputs(3)), x, unpacked)
+        for files, text in (
+            ({"w.bias": "b.safetensors"}, "b.safetensors lacks w.bias"),
+            ({"w.weight": "d.safetensors"}, "cannot read .*d.safetensors"),
+            ({"w.weight": "../b.safetensors"}, "outside its folder"),
+            ({"w.weight": 3}, "needs a 'weight_map'"),
+            ([], "needs a 'weight_map'"),
+        ):
+            self.assertRaisesRegex(tilebook.Error, text, indexed, files)
+
+    def test_a_layer_costs_the_same_however_many_there_are(self):
+        tensors = {}
+        for name in "abc":
+            tensors |= random_layer("modelopt", name, N, K, False)[0]
+        book, checkpoint = tilebook.Book(), Checkpoint(saved(tensors, {}))
+        first = linear(checkpoint, "a", book=book)
+        with (
+            mock.patch.object(Checkpoint, "__iter__", side_effect=AssertionError("it reads every name")),
+            mock.patch.object(tilebook.Launcher, "prepare", side_effect=AssertionError("it prepares again")),
+        ):
+            self.assertIs(linear(checkpoint, "b", book=book).kernel, first.kernel)
 
     def test_a_layer_across_files(self):
         tensors, unpacked = merged("compressed-tensors")
@@ -260,6 +348,7 @@ class Configurations(unittest.TestCase):
     def test_other_schemes(self):
         for config in (
             {"quant_method": "fp_quant"},
+            {"quant_method": "fp8"},
             {"quant_algo": "NVFP4_SVD"},
             {"format": "pack-quantized", "quant_method": "compressed-tensors"},
             {"sparsity_config": {"format": "sparse-24-bitmask"}},
@@ -277,6 +366,7 @@ class Configurations(unittest.TestCase):
             {"quant_method": "quark", "algo_config": [{"name": "rotation", "r1": True, "r4": False}]},
         ):
             self.assertEqual(self.refused({"quantization_config": config}), ())
+        self.assertEqual(self.refused({"expert_dtype": "fp4", "quantization_config": {"quant_method": "fp8"}}), ())
 
     def test_a_damaged_configuration_is_an_error(self):
         for content in (b'{"quantization_config": {', b"[]", b'{"quantization_config": 4}'):
@@ -357,15 +447,17 @@ class Refusals(unittest.TestCase):
         tensors = {}
         for kind, name, n, k in (("quark", "a", 8, 64), ("quark", "b", 16, 96), ("modelopt", "c", 8, 64)):
             tensors |= random_layer(kind, name, n, k, False)[0]
-        self.assertRaisesRegex(tilebook.Error, "a has 8 output features", linear, tensors, "a")
-        self.assertRaisesRegex(tilebook.Error, "b has 96 input features", linear, tensors, "b")
+        short = tensors | {"b.weight": tensors["b.weight"][:, :40]}
+        self.assertRaisesRegex(tilebook.Error, "b.weight has 80 columns", linear, short, "b")
         self.assertRaisesRegex(tilebook.Error, "cannot merge c", linear, tensors, "a", "c")
-        with self.assertRaisesRegex(tilebook.NotInBook, r"a \+ a needs mxfp4_linear at Mx16x64"):
+        with self.assertRaisesRegex(tilebook.NotInBook, r"a \+ a needs mxfp4_linear at Mx16x64.*`tuner sweep"):
             Linear(tilebook.Book(), tensors, "a", "a", device=DEVICE)
 
     def test_inputs(self):
         layer, _ = layer_of()
         self.assertRaisesRegex(tilebook.Error, "float16, not torch.bfloat16", layer, inputs(2).half())
+        with self.assertRaisesRegex(tilebook.Error, "do not run in torch.float16"):
+            linear(merged("modelopt")[0], "q", dtype=torch.float16)
         self.assertRaisesRegex(tilebook.Error, r"\[2, 128\], not \[..., 256\]", layer, inputs(2)[:, :128])
         self.assertRaisesRegex(tilebook.Error, "is on meta", layer, inputs(2).to("meta"))
 
