@@ -27,12 +27,6 @@ bool nvcc_builds_host_steps(const Family& family) {
   return family.compiler == "nvcc" && (family.source.empty() || family.host_source.extension() == ".cu");
 }
 
-bool requires_sms(const Family& family) {
-  const std::size_t slot = family.op->dims.size() + static_cast<std::size_t>(Limit::sms);
-  return family.backend != "cpu" &&
-         std::ranges::any_of(family.recipe.require, [&](const Expr& rule) { return rule.uses(slot); });
-}
-
 std::string error_of(const BuildPlan::Unit& unit, const Binary& binary) {
   if (binary.log.empty()) return "the compiler failed";
   std::string log = shorten(binary.log);
@@ -140,7 +134,7 @@ BuildPlan Builder::plan(const Variant& variant, const Target& target, ShapeView 
   const std::vector<std::int64_t> slots = variant.slots(target, shape);
   BuildPlan plan{.recipe = variant.resolve(target, shape)};
   plan.hash = hash_of({plan.recipe.format()});
-  if (requires_sms(family)) {
+  if (family.needs_sms) {
     plan.needs = "sms=" + std::to_string(target[Limit::sms]);
     plan.hash = hash_of({plan.hash, plan.needs});
   }

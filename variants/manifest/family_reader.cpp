@@ -126,9 +126,10 @@ class FamilyReader {
     for (const Expr& rule : op_.require) require(rule, top_["op"]);
     for (const Expr& rule : family_.layout->packer.recipe.require) require(rule, top_["layout"]);
     for (const Field& rule : top_["require"].items()) require(rule.expr(scope_), rule);
+    family_.needs_sms = reads_sms_;
     for (const Field& rule : top_["offer"].items())
       family_.offer.emplace_back(rule.expr(scope_), rule.where());
-    reads_sms_ = false;  // an offer changes no launch, and a requirement speaks for itself
+    reads_sms_ = false;  // an offer changes no launch
     for (const Field& table : top_["workspace"].items()) {
       table.allow({"name", "dtype", "shape"});
       Buffer workspace = read_buffer(table, scope_, recipe.buffers);
@@ -233,11 +234,11 @@ class FamilyReader {
   }
 
   // A kernel that is sized by the number of SMs may count on it, as one with a barrier across its grid does.
-  // The builder ties a program to that number if any requirement reads it.
   void tie_to_sms() {
     for (const std::string& name : family_.constants) scope_(name);
-    if (!top_["any_sms"].flag() && reads_sms_ && family_.backend != "cpu")
-      require(Expr::parse("device.sms > 0", scope_), top_["backend"]);
+    const bool any_sms = top_["any_sms"].flag();
+    if (any_sms && family_.needs_sms) top_["any_sms"].fail("cannot be true where `require` reads device.sms");
+    family_.needs_sms = (family_.needs_sms || reads_sms_) && !any_sms && family_.backend != "cpu";
   }
 
   void read_macros() {
