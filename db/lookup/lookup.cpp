@@ -151,11 +151,12 @@ Table Book::table(std::string_view op, std::string_view device, const TableOptio
     const std::vector<std::string> there = values_of(left, field);
     left = where(left, field, value);
     if (!left.empty()) return;
-    throw NotInBook(path() + " has no winners" + asked +
-                    (there.empty() ? "" : "; it has " + join(there, ", ")) + detail::how_to_tune(op, "SHAPE", options) +
-                    (field == &Section::device
-                         ? ", or take those of a card of the same architecture with fallback_arch (--same-arch)"
-                         : ""));
+    throw NotInBook(
+        path() + " has no winners" + asked + (there.empty() ? "" : "; it has " + join(there, ", ")) +
+        detail::how_to_tune(op, "SHAPE", options) +
+        (field == &Section::device
+             ? ", or take those of a card of the same architecture with fallback_arch (--same-arch)"
+             : ""));
   };
 
   narrow(" for ", &Section::op, op);
@@ -173,7 +174,8 @@ Table Book::table(std::string_view op, std::string_view device, const TableOptio
     std::vector<std::string> there = values_of(left, &Section::inputs);
     std::ranges::replace(there, "", some.first_inputs.empty() ? "the op's first" : some.first_inputs);
     throw NotInBook(path() + " has no winners" + asked + " that were timed on the inputs " +
-                    quote(inputs.empty() ? some.first_inputs : inputs) + "; it has " + join(there, ", ") + detail::how_to_tune(op, "SHAPE", options));
+                    quote(inputs.empty() ? some.first_inputs : inputs) + "; it has " + join(there, ", ") +
+                    detail::how_to_tune(op, "SHAPE", options));
   }
   left = where(left, &Section::inputs, inputs);
   narrow(" with the cache mode ", &Section::cache, options.cache);
@@ -181,7 +183,8 @@ Table Book::table(std::string_view op, std::string_view device, const TableOptio
     return options.calls != 0 && section->calls != options.calls && section->calls != Key::kUnknownCalls;
   });
   if (left.empty())
-    throw NotInBook(path() + " has no winners" + asked + " and " + std::to_string(options.calls) + " calls" + detail::how_to_tune(op, "SHAPE", options));
+    throw NotInBook(path() + " has no winners" + asked + " and " + std::to_string(options.calls) + " calls" +
+                    detail::how_to_tune(op, "SHAPE", options));
   if (!options.layout.empty()) narrow(" in the layout ", &Section::layout, options.layout);
   const Section* section = *std::ranges::min_element(
       left, [&](const Section* a, const Section* b) { return serves_better(*a, *b, options); });

@@ -219,8 +219,9 @@ void Builder::continue_build(const std::shared_ptr<const BuildPlan>& plan, std::
 }
 
 void Builder::start(const BuildPlan& plan, const std::function<void(Built)>& done, bool later) {
-  const Built start{
-      .image = {.recipe = plan.recipe, .needs = plan.needs}, .error = plan.why_invalid, .transient = !plan.why_invalid.empty()};
+  const Built start{.image = {.recipe = plan.recipe, .needs = plan.needs},
+                    .error = plan.why_invalid,
+                    .transient = !plan.why_invalid.empty()};
   continue_build(std::make_shared<BuildPlan>(plan), 0, start, done, later);
 }
 

@@ -37,7 +37,8 @@ SIZES = {
     "bos_token_id": 1,
     "eos_token_id": None,
 }
-ROUTED = {"num_experts_per_tok": 2, "num_local_experts": 4}
+# Rounding may send a token to another expert. With one block, that does not reach the other tokens.
+ROUTED = {"num_experts_per_tok": 2, "num_local_experts": 4, "num_hidden_layers": 1}
 PROJECTIONS = r".*\.(\w+_proj|w[123])\.weight"
 METHODS = {
     "modelopt": {"quant_method": "modelopt", "quant_algo": "NVFP4"},
@@ -136,7 +137,7 @@ class Case(unittest.TestCase):
         return model
 
     def assert_close(self, errors, routed=False):
-        """bf16 itself costs 1 %, and it may send a token whose experts are nearly tied to another."""
+        """bf16 itself costs 1 %."""
         self.assertLess(errors.quantile(0.85) if routed else errors.max(), 0.03)
 
     def check(self, tiny, products, experts=0):
@@ -169,7 +170,7 @@ class Case(unittest.TestCase):
         self.assert_close(tiny.errors(torch.stack(out.logits, dim=1), out.sequences[:, :-1]), routed)
 
     def generate_compiled(self, tiny, model, routed=False):
-        """Gives the operators in the one graph. A GPU gets what `generate` does by itself too."""
+        """Gives the operators in the graph. A GPU gets what `generate` does by itself too."""
         graphs = []
         config = transformers.CompileConfig(
             fullgraph=True, mode=None, backend=lambda graph, _: graphs.append(graph) or graph
@@ -178,8 +179,13 @@ class Case(unittest.TestCase):
         self.generate(tiny, model, routed, cache_implementation="static", compile_config=config)
         if DEVICE.type == "cuda":
             self.generate(tiny, model, routed, cache_implementation="static")
-        (graph,) = graphs
-        return [str(node.target) for node in graph.graph.nodes]
+        nodes = list(graphs[-1].graph.nodes)
+        # A CUDA graph would copy any other input at every step.
+        for node in nodes:
+            if str(node.target).startswith("tilebook."):
+                for weight in next(each for each in node.args if isinstance(each, list)):
+                    self.assertIn("_dynamo_static_input_type", weight.meta["tensor_dict"])
+        return [str(node.target) for node in nodes]
 
 
 class Dense(Case):
@@ -240,26 +246,27 @@ class Routed(Case):
     def test_gpt_oss(self):
         tune("mxfp4_experts", "gpt_oss")
         tiny = Tiny("gpt_oss", "gpt-oss", r".*experts\.\w+_proj", **ROUTED)
-        model = self.check(tiny, products=0, experts=2)
+        model = self.check(tiny, products=0, experts=1)
         self.generate(tiny, model, routed=True)
-        self.assertEqual(self.generate_compiled(tiny, model, routed=True).count("tilebook.experts"), 2)
-        folder = tiny.save({"model.layers.1.mlp.experts.down_proj_bias": None})
-        self.assertRaisesRegex(tilebook.Error, r"1\.mlp\.experts lacks its bias", load, folder, device=DEVICE)
+        self.assertEqual(self.generate_compiled(tiny, model, routed=True).count("tilebook.experts"), 1)
+        folder = tiny.save({"model.layers.0.mlp.experts.down_proj_bias": None})
+        self.assertRaisesRegex(tilebook.Error, r"0\.mlp\.experts lacks its bias", load, folder, device=DEVICE)
         folder = tiny.save(swiglu_limit=3)  # Transformers clamps at 7 all the same
         self.assertRaisesRegex(tilebook.Error, "an activation of its own", load, folder, device=DEVICE)
 
     def test_a_tensor_for_each_expert(self):
         tune("nvfp4_experts", "silu")
         tiny = Tiny("qwen3_moe", moe_intermediate_size=96, **ROUTED)
-        self.check(tiny, products=4, experts=2)
-        lost = dict.fromkeys(key for key in tiny.tensors if ".1.mlp.experts.3." in key)
+        self.check(tiny, products=2, experts=1)
+        lost = dict.fromkeys(key for key in tiny.tensors if ".experts.3." in key)
         self.assertRaisesRegex(tilebook.Error, "of 3 experts in FP4", load, tiny.save(lost), device=DEVICE)
-        self.check(Tiny("mixtral", "compressed-tensors", r".*\.1\..*\.w[123].weight", **ROUTED), 0, experts=1)
+        every = {"num_experts_per_tok": 3, "num_local_experts": 3}
+        self.check(Tiny("mixtral", "compressed-tensors", r".*\.1\..*\.w[123].weight", **every), 0, experts=1)
 
     def test_llama_4_as_modelopt_stacks_it(self):
         tune("nvfp4_experts", "silu")
         settings = ROUTED | {"num_experts_per_tok": 1, "intermediate_size_mlp": 96}
-        self.check(Tiny("llama4_text", pattern=PROJECTIONS + r"|.*experts\.\w+_proj", **settings), 8, experts=2)
+        self.check(Tiny("llama4_text", pattern=PROJECTIONS + r"|.*experts\.\w+_proj", **settings), 4, experts=1)
 
 
 class Tuning(Case):

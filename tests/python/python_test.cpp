@@ -1,5 +1,6 @@
 // Runs the Python tests and examples, each with the book and the interpreter that it needs.
 #include "support/books.hpp"
+#include "support/variable.hpp"
 
 namespace tilebook::test {
 namespace {
@@ -106,21 +107,59 @@ TEST_F(GpuPyTorch, TheCheckpointExampleRuns) {
   EXPECT_THAT(ran.out, HasSubstr("M=200 in a graph: matches PyTorch"));
 }
 
-TEST_F(Python, PipInstallsFromTheCheckout) {
-  const std::string python =
-      has("wheel") ? "python3" : "/usr/bin/python3";  // scripts/setup equips the latter
-  if (!has("pip setuptools wheel", python)) GTEST_SKIP() << "python3 lacks pip, setuptools or wheel";
+TEST_F(PyTorch, LoadsModels) { EXPECT_THAT(script({"tests/python/model_test.py", "cpu"}), Exits(0)); }
+
+TEST_F(GpuPyTorch, LoadsModels) { EXPECT_THAT(script({"tests/python/model_test.py", "cuda:0"}), Exits(0)); }
+
+TEST_F(Python, TheWheelBringsTheTunerTheBookAndTheirLibraries) {
+  const char* path = std::getenv("PATH");
+  const Words tools{
+      "env", fmt::format("PATH=" TILEBOOK_SOURCE_DIR "/.tools/wheel/bin:{}", path != nullptr ? path : "")};
+  if (run(tools + Words{"python3", "-c", "import pip, scikit_build_core, auditwheel"}).status != 0)
+    GTEST_SKIP()
+        << "there is no scikit-build-core with auditwheel; `scripts/setup test` fetches both with conda";
   ASSERT_THAT(
-      run({"env", "TILEBOOK_BUILD_DIR=" + std::string(TILEBOOK_BUILD_DIR), python, "-m", "pip", "install",
-           "--no-index", "--no-build-isolation", "--no-cache-dir", "--target", "site", TILEBOOK_SOURCE_DIR}),
+      run({"env", "TILEBOOK_BUILD_DIR=" TILEBOOK_BUILD_DIR, TILEBOOK_SOURCE_DIR "/scripts/wheel", "dist"}),
       Exits(0));
+  ASSERT_THAT(run(tools + Words{"python3", "-m", "pip", "install", "--no-index", "--no-cache-dir",
+                                "--no-compile", "--find-links", "dist", "--target", "site", "tilebook"}),
+              Exits(0));
+  const Ran linked =
+      run({"env", "ldd", "site/tilebook/_prefix/bin/tuner", "site/tilebook/_prefix/lib/libtilebook.so.0"});
+  EXPECT_THAT(linked.out, HasSubstr("tilebook.libs/libsqlite3"));
+  for (const std::string_view line : split(linked.out, '\n')) {
+    if (line.find("=>") == std::string_view::npos) continue;
+    EXPECT_THAT(std::string(line), testing::ContainsRegex("tilebook.libs/|lib(c|m|gcc_s|stdc..)[.]so"));
+  }
+
+  const Words site{"env", "PYTHONPATH=site"};
+  EXPECT_THAT(run(site + Words{"python3", "-c", "import tilebook; print(tilebook.Book.shipped().path)"}).out,
+              HasSubstr("site/tilebook/_prefix"));
   add_gemm("64x640x64", {tiled(64, 5)});
-  EXPECT_THAT(
-      run({"env", "PYTHONPATH=site", python, "-c", "import tilebook; print(tilebook.Book().devices())"}).out,
-      HasSubstr(kGpu));
-  EXPECT_THAT(
-      run({"env", "PYTHONPATH=site", "site/bin/tuner", "best", "--op", "gemm", "--shape", "64x640x64"}).out,
-      HasSubstr("TILE=64"));
+  EXPECT_THAT(run(site + Words{"site/bin/tuner", "best", "--op", "gemm", "--shape", "64x640x64"}).out,
+              HasSubstr("TILE=64"));
+}
+
+TEST_F(Python, PipStopsAtOnceWithTheCommandThatInstallsWhatIsMissing) {
+  const Words configure{"env", "-u", "TILEBOOK_BUILD_DIR", "cmake", "-S", TILEBOOK_SOURCE_DIR "/python",
+                        "-B"};
+  const Ran ran = run(configure + Words{"a", "-DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON",
+                                        "-DCMAKE_DISABLE_FIND_PACKAGE_benchmark=ON"});
+  EXPECT_THAT(ran, Exits(1));
+  EXPECT_THAT(ran.err, HasSubstr("sudo apt-get install libfmt-dev libbenchmark-dev\n"));
+  EXPECT_THAT(run(configure + Words{"b", "-DCMAKE_CXX_COMPILER=NOTFOUND"}).err,
+              HasSubstr("install g++ libsqlite3-dev"));
+}
+
+TEST_F(Python, TheTunerFindsTheNvrtcOfPyTorchsWheels) {
+  // An empty file is enough to show where it is looked for.
+  write("site/nvidia/cu13/lib/libnvrtc.so.13", "");
+  const std::string script = "import tilebook._tuning as t; print(t._environment()['TILEBOOK_CUDA_WHEELS'])";
+  const Ran ran =
+      run({"env", "PYTHONPATH=site:" TILEBOOK_SOURCE_DIR "/python", "python3", "-B", "-S", "-c", script});
+  const std::string wheels(trim(ran.out));
+  const Variable variable("TILEBOOK_CUDA_WHEELS", wheels);
+  EXPECT_THAT(cuda_library_folders(), testing::Contains(testing::EndsWith("site/nvidia/cu13/lib")));
 }
 
 }  // namespace

@@ -64,7 +64,8 @@ std::vector<Option> common_options(const std::vector<std::string>& names, const 
       {"sample", "N", "take N variants in all, chosen to cover every axis value"},
       {"seed", "N", "for every random choice (default: 0)"},
       {"timeout", "SECONDS", "the longest that one launch may take (default: 10, and 600 on the model)"},
-      {"m", "SIZES...", "with a model: the token counts, such as 1,2,4..256 (for its folder, by default 1,8,16,32..4096)"},
+      {"m", "SIZES...",
+       "with a model: the token counts, such as 1,2,4..256 (for its folder, by default 1,8,16,32..4096)"},
       {"tp", "N", "with a model: the tensor-parallel degree (default: 1)"},
       {"json", "", "print JSON"}};
   std::vector<Option> options;

@@ -17,8 +17,8 @@ struct OpShapes {
   std::vector<Shape> shapes;
 };
 
-/// What serves the FP4 layers of a model's folder or .safetensors file, for `--m` and `--tp`. With `--op`, it is
-/// only that op's.
+/// What serves the FP4 layers of a model's folder or .safetensors file, for `--m` and `--tp`. With `--op`, it
+/// is only that op's.
 std::vector<OpShapes> shapes_in_checkpoint(const std::string& path, const Arguments& arguments);
 
 /// The layers of a model's folder or config.json, on one of `--tp` devices. Throws if they cannot be counted.

@@ -37,7 +37,8 @@ std::vector<Fp4Layer> fp4_layers_in(const std::string& path, const Arguments& ar
     return layer.op != arguments.text("op", layer.op);
   });
   if (found.layers.empty())
-    throw Error(fmt::format("the layers of {} need {}, and not {}", path, join(ops, " and "), arguments.text("op")));
+    throw Error(
+        fmt::format("the layers of {} need {}, and not {}", path, join(ops, " and "), arguments.text("op")));
   return found.layers;
 }
 
@@ -148,13 +149,13 @@ int run(const Arguments& arguments) {
   return kDone;
 }
 
-const Registration kCommand({"shapes", "print the shapes in a list, table, log or model, one a line",
-                             "FILE ... [OPTIONS]", "config.json --tp 8 --m 1,16,256",
-                             common_options({"m", "tp", "op", "kernels", "json"},
-                                            {{"layers", "",
-                                              "print a model's layers, and how many it has of each"},
-{"ops", "", "print the op and shape of each FP4 layer in a model's folder"}}),
-                             run, true});
+const Registration kCommand(
+    {"shapes", "print the shapes in a list, table, log or model, one a line", "FILE ... [OPTIONS]",
+     "config.json --tp 8 --m 1,16,256",
+     common_options({"m", "tp", "op", "kernels", "json"},
+                    {{"layers", "", "print a model's layers, and how many it has of each"},
+                     {"ops", "", "print the op and shape of each FP4 layer in a model's folder"}}),
+     run, true});
 
 }  // namespace
 }  // namespace tilebook

@@ -137,7 +137,8 @@ int run_model(const Arguments& arguments) {
     if (arguments.has(option.name)) part[option.name] = arguments.all(option.name);
   }
   for (const char* used : {"shapes", "m", "tp"}) part.erase(used);
-  if (arguments.has("trait")) throw Error("a model's folder gives the traits, so --trait does not go with it");
+  if (arguments.has("trait"))
+    throw Error("a model's folder gives the traits, so --trait does not go with it");
 
   const std::vector<OpShapes> ops = shapes_in_checkpoint(arguments.text("shapes"), arguments);
   double count = 0;
@@ -150,8 +151,8 @@ int run_model(const Arguments& arguments) {
     part["shape"].clear();
     for (const Shape& shape : shapes) part["shape"].push_back(format_shape(shape));
     if (arguments.has("time-limit")) {
-      part["time-limit"] = {
-          fmt::format("{}", arguments.positive("time-limit", 0) * static_cast<double>(shapes.size()) / count)};
+      part["time-limit"] = {fmt::format(
+          "{}", arguments.positive("time-limit", 0) * static_cast<double>(shapes.size()) / count)};
     }
     fmt::print(stderr, "{}: {} shapes\n", name.text(), shapes.size());
     status = std::max(status, command.run(Arguments(part)));
@@ -190,14 +191,17 @@ int run(const Arguments& arguments) {
 
 const Registration kCommand(
     {"sweep", "verify and time the variants for some shapes, and store the winners",
-     "(--op OP (--shape SHAPE... | --shapes FILE | --suite NAME) | --shapes MODEL/ | --missed FILE) [OPTIONS]",
+     "(--op OP (--shape SHAPE... | --shapes FILE | --suite NAME) | --shapes MODEL/ | --missed FILE) "
+     "[OPTIONS]",
      "--op mxfp4_gemm --suite leaderboard",
      common_options(
          {"op", "trait", "inputs", "db", "family", "where", "layout", "cache", "seed", "timeout", "kernels",
           "json", "m", "tp"},
          {{"shape", "SHAPE...",
            "the op's dimensions joined by x, such as 16x2112x7168 or 1,2,4..64x7168x2048"},
-          {"shapes", "FILE...", "a list, table, log or model's config that `tuner shapes` reads; or a model's folder, for its FP4 layers"},
+          {"shapes", "FILE...",
+           "a list, table, log or model's config that `tuner shapes` reads; or a model's folder, for its FP4 "
+           "layers"},
           {"suite", "NAME...", "a list of shapes from the op's manifest, such as leaderboard"},
           {"missed", "FILE", "the shapes that TILEBOOK_MISSES noted, the most frequent first"},
           {"device", "DEVICE",

@@ -130,7 +130,9 @@ std::string activation_in(const ModelKeys& keys, bool like_gpt_oss) {
 class LayerFinder {
  public:
   LayerFinder(const fs::path& checkpoint, std::int64_t tp)
-      : tp_(tp), config_path_((fs::is_directory(checkpoint) ? checkpoint : checkpoint.parent_path()) / "config.json") {}
+      : tp_(tp),
+        config_path_((fs::is_directory(checkpoint) ? checkpoint : checkpoint.parent_path()) / "config.json") {
+  }
 
   void add(const Matrix& matrix) {
     const std::string experts(experts_of(matrix));
@@ -141,7 +143,8 @@ class LayerFinder {
       merged.n += n;
     } else if (is_among(last_part(matrix.name), {"down_proj", "w2", "mlp2"})) {
       // The second product shows every size of the layer.
-      Matrix& all = experts_.try_emplace(experts, Matrix{experts, matrix.format, matrix.n, matrix.k}).first->second;
+      Matrix& all =
+          experts_.try_emplace(experts, Matrix{experts, matrix.format, matrix.n, matrix.k}).first->second;
       if (last_part(matrix.name) == "mlp2") gpt_oss_.insert(experts);
       all.stacked += std::max<std::int64_t>(matrix.stacked, 1);
     }
@@ -155,7 +158,8 @@ class LayerFinder {
     for (const auto& [name, down] : experts_) {
       const bool like_gpt_oss = gpt_oss_.contains(name);
       const auto [top_k, activation] = from_config([&](const ModelKeys& keys) {
-        return std::pair(keys.size({"num_experts_per_tok", "experts_per_token", "top_k_experts", "moe_top_k", "moe_topk", "moe_k"}),
+        return std::pair(keys.size({"num_experts_per_tok", "experts_per_token", "top_k_experts", "moe_top_k",
+                                    "moe_topk", "moe_k"}),
                          activation_in(keys, like_gpt_oss));
       });
       count(down.format + "_experts", "activation=" + activation,
@@ -164,8 +168,8 @@ class LayerFinder {
     Fp4Layers found;
     for (const auto& [key, layer] : layers_) found.layers.push_back(layer);
     if (!whole_.empty()) {
-      found.notes.push_back(
-          fmt::format("--tp does not know how these layers are divided, and leaves them whole: {}", join(whole_, ", ")));
+      found.notes.push_back(fmt::format(
+          "--tp does not know how these layers are divided, and leaves them whole: {}", join(whole_, ", ")));
     }
     return found;
   }
@@ -189,7 +193,8 @@ class LayerFinder {
   }
 
   std::int64_t divided(std::int64_t size, std::string_view name) const {
-    if (size % tp_ != 0) throw Error(fmt::format("--tp {} does not divide the {} features of {}", tp_, size, name));
+    if (size % tp_ != 0)
+      throw Error(fmt::format("--tp {} does not divide the {} features of {}", tp_, size, name));
     return size / tp_;
   }
 
@@ -200,7 +205,8 @@ class LayerFinder {
   }
 
   static std::int64_t key_heads(const ModelKeys& keys) {
-    return keys.flag({"num_key_value_heads"}) ? keys.size({"num_key_value_heads"}) : keys.size({"num_attention_heads"});
+    return keys.flag({"num_key_value_heads"}) ? keys.size({"num_key_value_heads"})
+                                              : keys.size({"num_attention_heads"});
   }
 
   // A layer's N and K on one device, as serving engines divide it.
@@ -242,7 +248,8 @@ class LayerFinder {
 }  // namespace
 
 Fp4Layers read_fp4_layers(const fs::path& checkpoint, std::int64_t tp) {
-  if (tp < 1 || tp > kLargestModelSize) throw Error(fmt::format("--tp must be from 1 to {}", kLargestModelSize));
+  if (tp < 1 || tp > kLargestModelSize)
+    throw Error(fmt::format("--tp must be from 1 to {}", kLargestModelSize));
   const StoredTensors tensors = read_tensor_headers(checkpoint);
   LayerFinder finder(checkpoint, tp);
   for (const auto& [key, tensor] : tensors) {

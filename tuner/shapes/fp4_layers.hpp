@@ -11,7 +11,8 @@
 namespace tilebook {
 
 /// The token counts that a server needs. No tile is lower than 8 tokens, so none lies between the first two.
-inline constexpr std::array<std::int64_t, 11> kServedTokens{1, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096};
+inline constexpr std::array<std::int64_t, 11> kServedTokens{1,   8,   16,   32,   64,  128,
+                                                            256, 512, 1024, 2048, 4096};
 
 /// The layers that have one op and shape.
 struct Fp4Layer {

@@ -48,7 +48,7 @@ struct Family {
   std::vector<std::string> arch;
   Role role = Role::candidate;
   Tolerance tolerance;
-  bool large = false;  // its author has seen it right on tensors of 2^31 elements or more
+  bool large = false;      // its author has seen it right on tensors of 2^31 elements or more
   bool needs_sms = false;  // its programs may be right only on as many multiprocessors as they were built for
 
   std::filesystem::path source;       // empty if every step is a host step

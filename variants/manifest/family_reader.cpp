@@ -279,7 +279,7 @@ void check_keys(const Field& table) {
                "layout",  "tolerance", "source",      "include",   "options",    "host_source", "libraries",
                "require", "offer",     "specialize",  "runtime",   "constants",  "types",       "axes",
                "let",     "lists",     "presets",     "workspace", "tensor_map", "step",        "compiler",
-               "base",    "large",     "toolkit",     "family",    "macros", "any_sms"});
+               "base",    "large",     "toolkit",     "family",    "macros",     "any_sms"});
 }
 
 Field overlaid(Field under, const Field& over) {
