@@ -55,9 +55,10 @@ class Books:
         self._guessed: list[str] = []
         shipped = installed("share/tilebook/shipped.db")
         path = book.path if isinstance(book, Book) else book
-        # The shipped book is never written to.
-        if path is None or (shipped and Path(path).resolve() == shipped.resolve()):
-            path = os.environ.get("TILEBOOK_DB") or "tilebook.db"
+        # The shipped book is never written to. Naming it only puts it first.
+        self._shipped_first = bool(path and shipped and Path(path).resolve() == shipped.resolve())
+        if path is None or self._shipped_first:
+            book, path = None, os.environ.get("TILEBOOK_DB") or "tilebook.db"
         self._path = Path(path)
         self._own = book if isinstance(book, Book) else Book(path) if self._path.exists() else None
         self._shipped = Book(shipped) if shipped and self._is_gpu else None
@@ -71,9 +72,12 @@ class Books:
         options = replace(
             options,
             traits=parse_params(f"{options.traits},{traits}"),
-            fallback_arch=self._device.arch if self._is_gpu else None,  # another CPU may lack some instructions
+            fallback_arch=self._device.arch
+            if self._is_gpu
+            else None,  # another CPU may lack some instructions
         )
-        offers = [self._offer(book, op, options, layers) for book in (self._own, self._shipped) if book]
+        books = (self._shipped, self._own) if self._shipped_first else (self._own, self._shipped)
+        offers = [self._offer(book, op, options, layers) for book in books if book]
         if not any(len(offer.exact) == len(layers) for offer in offers):
             self._tune(op, options, layers)
             self._own = Book(self._path)
@@ -117,7 +121,9 @@ class Books:
         lacking = [sizes for sizes in layers if sizes not in (own or ())]
         brief = _ON_A_GPU if self._is_gpu else _ON_A_CPU
         shapes = [(m, *sizes) for sizes in lacking for m in brief.tokens]
-        _log.warning("tilebook: no book has %s for %s; tuning it briefly into %s", op, self._device.name, self._path)
+        _log.warning(
+            "tilebook: no book has %s for %s; tuning it briefly into %s", op, self._device.name, self._path
+        )
         sweep(
             op,
             shapes,

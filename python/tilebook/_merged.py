@@ -25,7 +25,9 @@ class Part(torch.nn.Module):
     and only for the very tensor that it was computed from, so parts may be called in any order and on any thread.
     """
 
-    def __init__(self, merged: Linear, index: int, waiting: dict[int, tuple[torch.Tensor, int, torch.Tensor]]):
+    def __init__(
+        self, merged: Linear, index: int, waiting: dict[int, tuple[torch.Tensor, int, torch.Tensor]]
+    ):
         super().__init__()
         self.merged = merged
         self.in_features = merged.in_features

@@ -135,7 +135,9 @@ _PARAMETERS = {
 
 def installed(relative: str) -> Path | None:
     """A file of the installation that TILEBOOK_LIBRARY is in, or this package's own, or that of `tuner` on the PATH."""
-    own = [Path(folder, "_prefix/lib/any") for folder in sys.modules["tilebook"].__path__]  # two, if it is editable
+    own = [
+        Path(folder, "_prefix/lib/any") for folder in sys.modules["tilebook"].__path__
+    ]  # two, if it is editable
     members = [os.environ.get("TILEBOOK_LIBRARY"), *own, shutil.which("tuner")]
     places = (Path(member).resolve().parent.parent / relative for member in members if member)
     return next((place for place in places if place.exists()), None)

@@ -100,7 +100,9 @@ def _products(
         groups.setdefault((group, layer.op, layer.k), []).append((place, name, path))
     for (_, op, k), members in groups.items():
         _, stored, paths = map(list, zip(*sorted(members), strict=True))
-        yield Replacement(checkpoint, stored, paths, op, padded_sizes(sum(layers[name].n for name in stored), k))
+        yield Replacement(
+            checkpoint, stored, paths, op, padded_sizes(sum(layers[name].n for name in stored), k)
+        )
 
 
 def _check_linear(name: str, layer: StoredSizes, module: torch.nn.Module) -> None:
@@ -133,7 +135,9 @@ def _experts(
     if getattr(module, "is_transposed", True):
         hidden, width = width, hidden
     if (stored := sum(down.stacked or 1 for down in downs)) != count:
-        raise Error(f"{name} has the second product of {stored} experts in FP4, and config.json asks for {count}")
+        raise Error(
+            f"{name} has the second product of {stored} experts in FP4, and config.json asks for {count}"
+        )
     for down in downs:
         _check_sizes(f"the second product of {name}", down, hidden, width, "down_proj_bias" in parameters)
     op, sizes = downs[0].op.replace("linear", "experts"), (count, top_k, padded(hidden), padded(width))

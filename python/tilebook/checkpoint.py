@@ -186,7 +186,9 @@ _NAMINGS = (
     _Naming("_weight.blocks", "_weight.scales", "_bias", in_blocks=True),
 )
 _DEEPSEEK = _Naming(".weight", ".scale", ".bias")  # V4's, whose codes are int8
-_STACKED = _Naming("", "_weight_scale", "_bias", "_weight_scale_2")  # ModelOpt's, for all of a layer's experts
+_STACKED = _Naming(
+    "", "_weight_scale", "_bias", "_weight_scale_2"
+)  # ModelOpt's, for all of a layer's experts
 _ARGUMENTS = _Naming("codes", "scales", "bias")  # of `weights_from`
 
 _CODE_TYPES = ("uint8", "float4_e2m1fn_x2")
@@ -226,7 +228,9 @@ def _naming_of(tensors: Tensors, name: str) -> _Naming | None:
 class _StoredLayer:
     """One layer's tensors. Every error names the tensor at fault."""
 
-    def __init__(self, tensors: Tensors, name: str, expert: int | None, naming: _Naming | None = None) -> None:
+    def __init__(
+        self, tensors: Tensors, name: str, expert: int | None, naming: _Naming | None = None
+    ) -> None:
         self.tensors = tensors
         self.name = name
         self.expert = expert
@@ -253,7 +257,7 @@ class _StoredLayer:
     def _has_columns_first(self) -> bool:
         """ModelOpt keeps a model's own order, and Llama 4 and gpt-oss have [experts, K, N]."""
         codes, scales = self.whole(""), self.whole(self.naming.scales)
-        return codes.dim() == scales.dim() == 3 and codes.shape[2] == scales.shape[2]
+        return bool(codes.dim() == scales.dim() == 3 and codes.shape[2] == scales.shape[2])
 
     def has(self, suffix: str | None) -> bool:
         return suffix is not None and self.name + suffix in self.tensors
@@ -350,7 +354,9 @@ class _StoredLayer:
     def row_scale(self, n: int) -> torch.Tensor:
         """NVFP4's scale of the whole tensor, for each row. Stacked experts may have one for gate and one for up."""
         suffix = self.naming.tensor_scale or ""
-        halves = [(2,)] if self.expert is not None and self.name.endswith("gate_up_proj") and n % 2 == 0 else []
+        halves = (
+            [(2,)] if self.expert is not None and self.name.endswith("gate_up_proj") and n % 2 == 0 else []
+        )
         values = self.numbers(suffix, (), (1,), (1, 1), *halves).flatten().double()
         least = float(values.min())
         if least < 0 or (self.naming.divides and least < torch.finfo(torch.float32).tiny):
@@ -360,7 +366,9 @@ class _StoredLayer:
     def keys(self) -> list[str]:
         """The names of all its tensors."""
         naming, start = self.naming, self.name + "."
-        below: Iterable[str] = self.tensors.below(self.name) if isinstance(self.tensors, Checkpoint) else self.tensors
+        below: Iterable[str] = (
+            self.tensors.below(self.name) if isinstance(self.tensors, Checkpoint) else self.tensors
+        )
         own = (naming.codes, naming.scales, naming.bias, naming.tensor_scale, "_input_scale")
         beside = [f"{self.name}{suffix}" for suffix in own if self.has(suffix)]
         return list(dict.fromkeys(beside + [key for key in below if key.startswith(start)]))
@@ -381,7 +389,9 @@ class _StoredLayer:
         row_scale = self.row_scale(n).to(codes.device) if has_tensor_scale else ones
         self.refuse_others()
         bias = self.numbers(self.naming.bias, (n,)) if self.has(self.naming.bias) else 0 * ones
-        return LinearWeights(form.op, {"b": codes, "b_scale": scales, "row_scale": row_scale, "bias": bias}, (n,))
+        return LinearWeights(
+            form.op, {"b": codes, "b_scale": scales, "row_scale": row_scale, "bias": bias}, (n,)
+        )
 
 
 class StoredSizes(NamedTuple):

@@ -42,7 +42,13 @@ def load(
     folder = Path(folder)
     if not (folder / "config.json").is_file():
         raise Error(f"{folder} is not a model's folder: it has no config.json")
-    if taken := options.keys() & {"device_map", "tp_plan", "distributed_config", "torch_dtype", "key_mapping"}:
+    if taken := options.keys() & {
+        "device_map",
+        "tp_plan",
+        "distributed_config",
+        "torch_dtype",
+        "key_mapping",
+    }:
         raise Error(f"load takes no {min(taken)}; it puts the whole model on `device`, in `dtype`")
     loader = _Loader(folder, book, resolve_device(device), dtype)
     config, generation = _read_configs(folder)
@@ -85,6 +91,12 @@ def _class_of(config: Any, folder: Path) -> Any:
     return transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
 
 
+def _is_linear(model: Any, parameter: str | None) -> bool:
+    return parameter is not None and isinstance(
+        model.get_submodule(parameter.rpartition(".")[0]), torch.nn.Linear
+    )
+
+
 class _Names:
     """Turns the names in a checkpoint into those of a model's parameters, as Transformers will."""
 
@@ -105,7 +117,9 @@ class _Names:
 
     def filled_by(self, key: str) -> tuple[list[str], bool]:
         """The parameters that a tensor goes into, and whether it is split, joined or reordered on the way."""
-        name, pattern = rename_source_key(key, self._renamings, self._converters, self._prefix, self._parameters)
+        name, pattern = rename_source_key(
+            key, self._renamings, self._converters, self._prefix, self._parameters
+        )
         if name not in self._parameters:
             return [key] if key in self._parameters else [], False
         for converter in self._converters:
@@ -119,14 +133,20 @@ class _Loader:
     """What happens to a model before and after Transformers fills it with the unquantized tensors."""
 
     def __init__(
-        self, folder: Path, book: "Book | str | os.PathLike[str] | None", device: torch.device, dtype: torch.dtype
+        self,
+        folder: Path,
+        book: "Book | str | os.PathLike[str] | None",
+        device: torch.device,
+        dtype: torch.dtype,
     ) -> None:
         self._folder, self._device, self._dtype = folder, device, dtype
         self._options = options_for(dtype)
         wanted = device_id(device)
         local = next((each for each in local_devices() if wanted in (each.id, f"{each.id}:0")), None)
         if local is None:
-            raise Error(f"Tilebook has no device {wanted}; `tuner devices` lists those that it has, and says why")
+            raise Error(
+                f"Tilebook has no device {wanted}; `tuner devices` lists those that it has, and says why"
+            )
         self._books = Books(book, local)
         self._checkpoint = Checkpoint(folder)
         self._layers = fp4_layers(self._checkpoint)
@@ -153,14 +173,16 @@ class _Loader:
         wanted = model.state_dict()
         self._shapes = {name: each.shape for name, each in wanted.items()}
 
-        filled = set()
+        filled, others = set(), []
         for key, tensor in list(self.unquantized.items()):
             targets, _ = names.filled_by(key)
             filled.update(targets)
-            if not targets and is_unused(key):
-                del self.unquantized[key]
-            elif targets and targets[0] in wanted:
+            if targets and targets[0] in wanted:
                 self._check_unquantized(model, key, tensor, targets[0], wanted[targets[0]])
+            elif is_unused(key):
+                del self.unquantized[key]
+            elif _is_linear(model, names.renamed(key.rpartition(".")[0] + ".weight")):
+                others.append(key)  # Transformers would only warn of it
         for pair in model.all_tied_weights_keys.items():
             if filled.intersection(pair):
                 filled.update(pair)
@@ -168,12 +190,16 @@ class _Loader:
         for name in wanted:
             if name not in filled and not any(re.search(pattern, name) for pattern in optional):
                 raise Error(f"{self._folder} lacks {name}")
+        if others:
+            raise Error(f"{others[0]} is a part of the layer that Tilebook cannot apply")
 
-    def _check_unquantized(self, model: Any, key: str, tensor: torch.Tensor, name: str, wanted: torch.Tensor) -> None:
+    def _check_unquantized(
+        self, model: Any, key: str, tensor: torch.Tensor, name: str, wanted: torch.Tensor
+    ) -> None:
         """Transformers would cast FP8 or integer weights, and leave out their scales."""
         if wanted.is_floating_point() and tensor.dtype not in _UNQUANTIZED:
             raise Error(f"Tilebook cannot serve {key}: it is {tensor.dtype}, and neither FP4 nor unquantized")
-        if isinstance(model.get_submodule(name.rpartition(".")[0]), torch.nn.Linear):
+        if _is_linear(model, name):
             self._checkpoint.check_scheme(key.rpartition(".")[0])
 
     def after(self, model: Any) -> None:
@@ -218,7 +244,10 @@ class _Quantizer(HfQuantizer):
         self.quantization_config.loader.before(model)
 
     def _process_model_after_weight_loading(self, model: Any, **_: Any) -> None:
-        loader, self.quantization_config.loader = self.quantization_config.loader, None  # it holds the files open
+        loader, self.quantization_config.loader = (
+            self.quantization_config.loader,
+            None,
+        )  # it holds the files open
         loader.after(model)
         for module in model.modules():
             if isinstance(module, transformers.PreTrainedModel):

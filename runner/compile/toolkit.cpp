@@ -35,6 +35,13 @@ std::string shortfall(Release needed, std::string_view version) {
                      found->major, found->minor);
 }
 
+bool has_host_compiler(CompilePool& compilers) try {
+  compilers.version("host");
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
 }  // namespace
 
 void require_toolkit_for(const std::string& arch, const std::string& version) {
@@ -52,6 +59,13 @@ Buildable toolkit_filter() {
     std::set<std::string> named;
   };
   return [state = std::make_shared<State>()](const Family& family, const Target& target) {
+    // GPU kernels need no compiler for the host, so a sweep does without a baseline that does.
+    if (family.role == Role::baseline && !family.host_source.empty() &&
+        !has_host_compiler(state->compilers)) {
+      if (state->named.insert(family.name).second)
+        fmt::print(stderr, "{} is left out: it needs a C++ compiler for the host\n", family.name);
+      return false;
+    }
     if (family.toolkit == Release{} || target.model) return true;
     std::string version;
     try {

@@ -51,7 +51,10 @@ TINY = {
     "vocab_size": 256,
 }
 PROMPT, NEW_TOKENS, PREFILL, ROUNDS = 16, 48, 2048, 3
-SPEED_UPS = {"llama": {"generate": 1, "prefill": 1, "compiled": 1.7}, "gpt-oss": {"prefill": 1, "compiled": 1.5}}
+SPEED_UPS = {
+    "llama": {"generate": 1, "prefill": 1, "compiled": 1.7},
+    "gpt-oss": {"prefill": 1, "compiled": 1.5},
+}
 
 
 def random_bytes(low, high, *shape):
@@ -79,7 +82,9 @@ def stored(name, shape, config):
         module, _, own = name.rpartition(".")
         parts = ("gate_proj", "up_proj") if own == "gate_up_proj" else (own,)
         names = [f"{module}.{expert}.{part}" for expert in range(shape[0]) for part in parts]
-        return {key: each for one in names for key, each in nvfp4(one, shape[1] // len(parts), shape[2]).items()}
+        return {
+            key: each for one in names for key, each in nvfp4(one, shape[1] // len(parts), shape[2]).items()
+        }
     values = torch.empty(shape, dtype=torch.bfloat16, device=DEVICE)
     return {name: values.fill_(1) if "norm" in name else values.normal_(std=0.02)}
 
@@ -94,7 +99,9 @@ def write_checkpoint(folder, settings):
     for name in parameters:
         files.setdefault("".join(re.findall(r"\d+", name)[:1]) + "-block.safetensors", []).append(name)
     for file, names in files.items():
-        tensors = {key: each for name in names for key, each in stored(name, parameters[name].shape, config).items()}
+        tensors = {
+            key: each for name in names for key, each in stored(name, parameters[name].shape, config).items()
+        }
         save_file(tensors, folder / file)
         index |= dict.fromkeys(tensors, file)
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": index}))
@@ -134,7 +141,9 @@ def make_bf16(settings):
 @torch.no_grad()
 def time_row(row):
     model = held["model"]
-    ids = torch.randint(1, model.config.vocab_size, (1, PREFILL if row == "prefill" else PROMPT), device=DEVICE)
+    ids = torch.randint(
+        1, model.config.vocab_size, (1, PREFILL if row == "prefill" else PROMPT), device=DEVICE
+    )
     if row == "prefill":
         return seconds(lambda: model(ids, logits_to_keep=1))
     # With a static cache, `generate` compiles the decoding step and captures it in a CUDA graph.
@@ -203,15 +212,20 @@ def tuning(settings, folder, given):
     in_time = report(f"llama    tuning    {took:.0f} s from an empty compile cache; target 120", took <= 120)
     tilebook.sweep(db=folder / "full.db", **options)
     quick, full = (
-        {row["shape"]: row["time_us"] for row in tilebook.winners(folder / book)} for book in ("quick.db", "full.db")
+        {row["shape"]: row["time_us"] for row in tilebook.winners(folder / book)}
+        for book in ("quick.db", "full.db")
     )
     ratios = [quick[shape] / time_us for shape, time_us in full.items()]
-    text = f"{statistics.geometric_mean(ratios):.3f} times a full sweep's times, and {max(ratios):.3f} at worst"
+    text = (
+        f"{statistics.geometric_mean(ratios):.3f} times a full sweep's times, and {max(ratios):.3f} at worst"
+    )
     return report(f"llama    winners   {text}; target 1.03", max(ratios) <= 1.03) and in_time
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parts, rows = ("llama", "gpt-oss", "loading", "tuning"), ("load", "generate", "prefill", "compiled")
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--rows", nargs="+", choices=rows, default=rows, help="of llama and gpt-oss")
@@ -224,7 +238,9 @@ def main():
     print(f"{name}, PyTorch {torch.__version__}, Transformers {transformers.__version__}", flush=True)
     met = []
     for part in given.parts:
-        settings = MODELS[{"loading": "qwen", "tuning": "llama"}.get(part, part)] | (TINY if given.tiny else {})
+        settings = MODELS[{"loading": "qwen", "tuning": "llama"}.get(part, part)] | (
+            TINY if given.tiny else {}
+        )
         with tempfile.TemporaryDirectory() as folder:
             if part in SPEED_UPS:
                 met.append(compare(part, settings, Path(folder), given))

@@ -366,7 +366,9 @@ class Configurations(unittest.TestCase):
             {"quant_method": "quark", "algo_config": [{"name": "rotation", "r1": True, "r4": False}]},
         ):
             self.assertEqual(self.refused({"quantization_config": config}), ())
-        self.assertEqual(self.refused({"expert_dtype": "fp4", "quantization_config": {"quant_method": "fp8"}}), ())
+        self.assertEqual(
+            self.refused({"expert_dtype": "fp4", "quantization_config": {"quant_method": "fp8"}}), ()
+        )
 
     def test_a_damaged_configuration_is_an_error(self):
         for content in (b'{"quantization_config": {', b"[]", b'{"quantization_config": 4}'):
@@ -450,7 +452,9 @@ class Refusals(unittest.TestCase):
         short = tensors | {"b.weight": tensors["b.weight"][:, :40]}
         self.assertRaisesRegex(tilebook.Error, "b.weight has 80 columns", linear, short, "b")
         self.assertRaisesRegex(tilebook.Error, "cannot merge c", linear, tensors, "a", "c")
-        with self.assertRaisesRegex(tilebook.NotInBook, r"a \+ a needs mxfp4_linear at Mx16x64.*`tuner sweep"):
+        with self.assertRaisesRegex(
+            tilebook.NotInBook, r"a \+ a needs mxfp4_linear at Mx16x64.*`tuner sweep"
+        ):
             Linear(tilebook.Book(), tensors, "a", "a", device=DEVICE)
 
     def test_inputs(self):

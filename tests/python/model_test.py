@@ -157,7 +157,10 @@ class Case(unittest.TestCase):
         }
         self.assertEqual(set(tuner("shapes", tiny.folder).split()), shapes)
         listed = {line.split()[1] for line in tuner("shapes", "--ops", tiny.folder).splitlines()[1:]}
-        ops = {each.kernel.table.op + (f":activation={each.activation}" if isinstance(each, Experts) else "") for each in layers}
+        ops = {
+            each.kernel.table.op + (f":activation={each.activation}" if isinstance(each, Experts) else "")
+            for each in layers
+        }
         self.assertEqual(listed, ops)
         return model
 
@@ -218,7 +221,10 @@ class Dense(Case):
         first, second = torch.randn(2, 3, 128).bfloat16().to(DEVICE).unbind()
         for part, x in zip("vqkkqv", (first, first, second, second, None, second)):
             x = second.mul_(2) if x is None else x
-            got, wanted = getattr(attention, part + "_proj")(x), getattr(want, part + "_proj")(x.float().cpu())
+            got, wanted = (
+                getattr(attention, part + "_proj")(x),
+                getattr(want, part + "_proj")(x.float().cpu()),
+            )
             torch.testing.assert_close(got.float().cpu(), wanted, rtol=0.01, atol=0.001)
 
     def test_the_folder_as_published(self):
@@ -266,7 +272,9 @@ class Routed(Case):
     def test_llama_4_as_modelopt_stacks_it(self):
         tune("nvfp4_experts", "silu")
         settings = ROUTED | {"num_experts_per_tok": 1, "intermediate_size_mlp": 96}
-        self.check(Tiny("llama4_text", pattern=PROJECTIONS + r"|.*experts\.\w+_proj", **settings), 4, experts=1)
+        self.check(
+            Tiny("llama4_text", pattern=PROJECTIONS + r"|.*experts\.\w+_proj", **settings), 4, experts=1
+        )
 
 
 class Tuning(Case):
@@ -274,7 +282,9 @@ class Tuning(Case):
         tiny = Tiny("llama", pattern=".*o_proj.weight")
         one_variant = _books._Brief((1,), 1, 1)
         # An H100 would take the shipped book.
-        with mock.patch.multiple(_books, _ON_A_CPU=one_variant, _ON_A_GPU=one_variant, installed=lambda _: None):
+        with mock.patch.multiple(
+            _books, _ON_A_CPU=one_variant, _ON_A_GPU=one_variant, installed=lambda _: None
+        ):
             model = self.load(tiny.folder, book="new book.db")
             self.assertRegex(self.lines[0], "tuning it briefly into new book.db")
             self.assert_close(tiny.errors(model(ids := prompt(2, 40)).logits, ids))
@@ -329,6 +339,7 @@ class Refusals(unittest.TestCase):
             ("lacks model.norm.weight", {"model.norm.weight": None}),
             (f"lacks {up}.weight", {f"{up}.weight": None}),
             (f"{up}.weight_scale_2 is missing", {f"{up}.weight_scale_2": None}),
+            ("lm_head.pre_quant_scale is a part", {"lm_head.pre_quant_scale": torch.ones(128)}),
             (f"{up} has a bias", {f"{up}.bias": torch.ones(96)}),
             (f"{up}.pre_quant_scale is a part", {f"{up}.pre_quant_scale": torch.ones(128)}),
             (f"cannot serve {up}.weight: it is torch.float8_e4m3fn", {f"{up}.weight": fp8}),
@@ -338,7 +349,9 @@ class Refusals(unittest.TestCase):
 
     def test_settings(self):
         self.assert_refused("asks for 128 x 64", llama().save(intermediate_size=64))
-        self.assert_refused("quant_method is 'gptq'", llama().save(quantization_config={"quant_method": "gptq"}))
+        self.assert_refused(
+            "quant_method is 'gptq'", llama().save(quantization_config={"quant_method": "gptq"})
+        )
         self.assert_refused("has no NVFP4 or MXFP4 layer", Tiny("llama", pattern="none").folder)
         self.assert_refused("its class is Embedding", Tiny("llama", pattern=".*embed_tokens.weight").folder)
         self.assert_refused("do not run in torch.float16", llama().folder, dtype=torch.float16)

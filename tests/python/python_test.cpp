@@ -1,4 +1,5 @@
 // Runs the Python tests and examples, each with the book and the interpreter that it needs.
+#include "runner/compile/toolkit.hpp"
 #include "support/books.hpp"
 #include "support/variable.hpp"
 
@@ -160,6 +161,19 @@ TEST_F(Python, TheTunerFindsTheNvrtcOfPyTorchsWheels) {
   const std::string wheels(trim(ran.out));
   const Variable variable("TILEBOOK_CUDA_WHEELS", wheels);
   EXPECT_THAT(cuda_library_folders(), testing::Contains(testing::EndsWith("site/nvidia/cu13/lib")));
+}
+
+TEST_F(Python, AGpuSweepNeedsNoCompilerForTheHost) {
+  if (!has_nvrtc()) GTEST_SKIP() << "there is no NVRTC";
+  const Variable variable("TILEBOOK_CXX", "no-such-compiler");
+  const Registry registry({builtin_kernels()});
+  const Target hopper = target_for_arch("sm_90a");
+  const Selection selection(registry, registry.op("nvfp4_linear"), hopper, {.buildable = toolkit_filter()});
+  const Shape shape{16, 4096, 4096};
+  Builder builder;
+  EXPECT_THAT(selection.in_role(Role::baseline, shape), testing::IsEmpty());
+  for (const auto& spaces : {selection.chosen(shape), selection.in_role(Role::reference, shape)})
+    EXPECT_NO_THROW(builder.plan(list_variants(spaces, 1).at(0), hopper, shape));
 }
 
 }  // namespace
