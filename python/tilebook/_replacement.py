@@ -53,7 +53,9 @@ class _ExpertsReplacement(Replacement):
     def install(self, model: Any, source: Source, device: torch.device, dtype: torch.dtype) -> None:
         (name,), (path,) = self.names, self.modules
         theirs = model.get_submodule(path)
-        experts = Experts(source.book, self.checkpoint, name, device=device, options=source.options)
+        experts = Experts(
+            source.book, self.checkpoint.below(name), name, device=device, options=source.options
+        )
         _check_activation(name, theirs, experts)
         model.set_submodule(path, experts.eval())
         if _is_llama4(theirs):

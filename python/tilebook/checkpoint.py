@@ -1,9 +1,10 @@
 """Reads a linear layer's FP4 weights from a checkpoint's tensors, as their quantizer stored them."""
 
+import copy
 import difflib
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -109,9 +110,11 @@ class Checkpoint(Tensors):
         """Raises if the configuration makes this layer more than the product with its stored weights."""
         self._scheme.check(layer)
 
-    def below(self, module: str) -> Sequence[str]:
-        """The names that start with this one and a dot."""
-        return self._below.get(module, ())
+    def below(self, module: str) -> "Checkpoint":
+        """The tensors whose names start with this one and a dot. The time does not grow with the others."""
+        part = copy.copy(self)
+        part._files = {name: self._files[name] for name in self._below.get(module, ()) if name in self._files}
+        return part
 
 
 @dataclass(frozen=True)
@@ -366,9 +369,7 @@ class _StoredLayer:
     def keys(self) -> list[str]:
         """The names of all its tensors."""
         naming, start = self.naming, self.name + "."
-        below: Iterable[str] = (
-            self.tensors.below(self.name) if isinstance(self.tensors, Checkpoint) else self.tensors
-        )
+        below = self.tensors.below(self.name) if isinstance(self.tensors, Checkpoint) else self.tensors
         own = (naming.codes, naming.scales, naming.bias, naming.tensor_scale, "_input_scale")
         beside = [f"{self.name}{suffix}" for suffix in own if self.has(suffix)]
         return list(dict.fromkeys(beside + [key for key in below if key.startswith(start)]))

@@ -187,10 +187,11 @@ class Values(unittest.TestCase):
         book, checkpoint = tilebook.Book(), Checkpoint(saved(tensors, {}))
         first = linear(checkpoint, "a", book=book)
         with (
-            mock.patch.object(Checkpoint, "__iter__", side_effect=AssertionError("it reads every name")),
+            mock.patch.object(Checkpoint, "__iter__", autospec=True, side_effect=Checkpoint.__iter__) as scan,
             mock.patch.object(tilebook.Launcher, "prepare", side_effect=AssertionError("it prepares again")),
         ):
             self.assertIs(linear(checkpoint, "b", book=book).kernel, first.kernel)
+        self.assertEqual({name[0] for call in scan.call_args_list for name in call.args[0]}, {"b"})
 
     def test_a_layer_across_files(self):
         tensors, unpacked = merged("compressed-tensors")
