@@ -8,6 +8,8 @@ namespace {
 
 using testing::HasSubstr;
 
+const std::string kPackage = TILEBOOK_SOURCE_DIR "/python";
+
 class Python : public Sandbox {
  protected:
   // `script` starts with a path from the top of the repository.
@@ -142,8 +144,7 @@ TEST_F(Python, TheWheelBringsTheTunerTheBookAndTheirLibraries) {
 }
 
 TEST_F(Python, PipStopsAtOnceWithTheCommandThatInstallsWhatIsMissing) {
-  const Words configure{"env", "-u", "TILEBOOK_BUILD_DIR", "cmake", "-S", TILEBOOK_SOURCE_DIR "/python",
-                        "-B"};
+  const Words configure{"env", "-u", "TILEBOOK_BUILD_DIR", "cmake", "-S", kPackage, "-B"};
   const Ran ran = run(configure + Words{"a", "-DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON",
                                         "-DCMAKE_DISABLE_FIND_PACKAGE_benchmark=ON"});
   EXPECT_THAT(ran, Exits(1));
@@ -156,8 +157,7 @@ TEST_F(Python, TheTunerFindsTheNvrtcOfPyTorchsWheels) {
   // An empty file is enough to show where it is looked for.
   write("site/nvidia/cu13/lib/libnvrtc.so.13", "");
   const std::string script = "import tilebook._tuning as t; print(t._environment()['TILEBOOK_CUDA_WHEELS'])";
-  const Ran ran =
-      run({"env", "PYTHONPATH=site:" TILEBOOK_SOURCE_DIR "/python", "python3", "-B", "-S", "-c", script});
+  const Ran ran = run({"env", "PYTHONPATH=site:" + kPackage, "python3", "-B", "-S", "-c", script});
   const std::string wheels(trim(ran.out));
   const Variable variable("TILEBOOK_CUDA_WHEELS", wheels);
   EXPECT_THAT(cuda_library_folders(), testing::Contains(testing::EndsWith("site/nvidia/cu13/lib")));
