@@ -1,4 +1,6 @@
 // Runs the Python tests and examples, each with the book and the interpreter that it needs.
+#include "support/python.hpp"
+
 #include "runner/compile/toolkit.hpp"
 #include "support/books.hpp"
 #include "support/variable.hpp"
@@ -10,33 +12,12 @@ using testing::HasSubstr;
 
 const std::string kPackage = TILEBOOK_SOURCE_DIR "/python";
 
-class Python : public Sandbox {
- protected:
-  // `script` starts with a path from the top of the repository.
-  static Ran run_script(const std::string& python, Words script) {
-    const std::string build = TILEBOOK_BUILD_DIR;
-    const std::string source = TILEBOOK_SOURCE_DIR;
-    script.front().insert(0, source + "/");
-    return run(Words{"env", fmt::format("PYTHONPATH={0}/python:{0}/examples/pytorch", source),
-                     "TILEBOOK_LIBRARY=" + build + "/lib/libtilebook.so",
-                     "TORCH_EXTENSIONS_DIR=" + build + "/test-cache/torch",
-                     "TORCHINDUCTOR_CACHE_DIR=" + build + "/test-cache/inductor", python, "-B"} +
-               script);
-  }
-
-  static bool has(const std::string& modules, const std::string& python = "python3") {
-    const std::string probe =
-        "import importlib.util as u, sys; assert all(map(u.find_spec, sys.argv[1].split()))";
-    return run({"env", python, "-c", probe, modules}).status == 0;
-  }
-};
+using Python = Sandbox;
 
 class PyTorch : public Python {
  protected:
   void SetUp() override {
-    if (has("torch safetensors")) return;
-    python_ = TILEBOOK_SOURCE_DIR "/.tools/torch/bin/python3";
-    if (!has("torch safetensors", python_))
+    if (python_.empty())
       GTEST_SKIP() << "there is no PyTorch with safetensors; `scripts/setup test` fetches both with conda";
   }
 
@@ -47,7 +28,7 @@ class PyTorch : public Python {
   }
 
  private:
-  std::string python_ = "python3";
+  std::string python_ = python_with("torch safetensors");
 };
 
 class GpuPyTorch : public PyTorch {
