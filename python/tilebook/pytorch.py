@@ -233,7 +233,8 @@ class Layer:
         if torch.compiler.is_compiling() or (
             torch.is_grad_enabled() and any(each.requires_grad for each in (*read, *results, *weights))
         ):
-            results = torch.ops.tilebook.launch(self._name, self._at(size), weights, read, results, values)
+            numbers = values or [0]  # torch.export cannot save an empty list of numbers
+            results = torch.ops.tilebook.launch(self._name, self._at(size), weights, read, results, numbers)
         else:
             results = _run(self.kernel, self._at(size), self._packed, read, results, values)
         return results[0] if len(results) == 1 else tuple(results)
@@ -354,7 +355,7 @@ def _launch(
     packed = own.bind(shape, dict(zip(names.weights, weights, strict=True)))
     pairs = zip(names.results, like, strict=True)
     results = [each if name in names.updated else torch.empty_like(each) for name, each in pairs]
-    return _run(own, shape, packed, inputs, results, scalars)
+    return _run(own, shape, packed, inputs, results, scalars if own.launcher.scalars else ())
 
 
 _operator = torch.library.custom_op(
