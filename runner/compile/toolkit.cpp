@@ -37,6 +37,13 @@ std::string shortfall(Release needed, std::string_view version) {
                      found->major, found->minor);
 }
 
+bool has_host_compiler(CompilePool& compilers) try {
+  compilers.version("host");
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
 }  // namespace
 
 void require_toolkit_for(const std::string& arch, const std::string& version) {
@@ -60,6 +67,9 @@ Buildable toolkit_filter() {
         fmt::print(stderr, "{} is left out: it {}\n", family.name, reason);
       return reason.empty();
     };
+    // GPU kernels need no compiler for the host, so a sweep does without a baseline that does.
+    if (family.role == Role::baseline && !family.host_source.empty() && !has_host_compiler(state->compilers))
+      return passes("needs a C++ compiler for the host");
     if (family.is_triton() && !is_precompiled(family)) {
       if (!state->why_no_triton) state->why_no_triton = why_no_triton();
       return passes(*state->why_no_triton);

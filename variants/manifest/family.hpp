@@ -52,8 +52,9 @@ struct Family {
   std::vector<std::string> arch;
   Role role = Role::candidate;
   Tolerance tolerance;
-  bool large = false;   // its author has seen it right on tensors of 2^31 elements or more
-  Expr by_default = 1;  // where a command takes it unasked; its slots are the device's limits
+  bool large = false;      // its author has seen it right on tensors of 2^31 elements or more
+  bool needs_sms = false;  // its programs may be right only on as many multiprocessors as they were built for
+  Expr by_default = 1;     // where a command takes it unasked; its slots are the device's limits
 
   std::filesystem::path source;       // empty if every step is a host step
   std::filesystem::path host_source;  // empty if none is

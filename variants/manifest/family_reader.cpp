@@ -42,8 +42,10 @@ class FamilyReader {
     }
     read_lets(top_["let"], scope_, family_.recipe.buffers, family_.lets);
     for (const Field& table : top_["presets"].entries()) read_preset(table);
+    reads_sms_ = false;  // a let counts only where it is used
     read_recipe();
     read_build();
+    tie_to_sms();
     read_macros();
   }
 
@@ -164,8 +166,10 @@ class FamilyReader {
     for (const Expr& rule : op_.require) require(rule, top_["op"]);
     for (const Expr& rule : family_.layout->packer.recipe.require) require(rule, top_["layout"]);
     for (const Field& rule : top_["require"].items()) require(rule.expr(scope_), rule);
+    family_.needs_sms = reads_sms_;
     for (const Field& rule : top_["offer"].items())
       family_.offer.emplace_back(rule.expr(scope_), rule.where());
+    reads_sms_ = false;  // an offer changes no launch
     for (const Field& table : top_["workspace"].items()) {
       table.allow({"name", "dtype", "shape"});
       Buffer workspace = read_buffer(table, scope_, recipe.buffers);
@@ -262,6 +266,14 @@ class FamilyReader {
     }
   }
 
+  // A kernel that is sized by the number of SMs may count on it, as one with a barrier across its grid does.
+  void tie_to_sms() {
+    for (const std::string& name : family_.constants) scope_(name);
+    const bool any_sms = top_["any_sms"].flag();
+    if (any_sms && family_.needs_sms) top_["any_sms"].fail("cannot be true where `require` reads device.sms");
+    family_.needs_sms = (family_.needs_sms || reads_sms_) && !any_sms && family_.backend != "cpu";
+  }
+
   void read_macros() {
     std::vector<std::string> names;
     for (const Axis& axis : family_.axes) {
@@ -286,7 +298,12 @@ class FamilyReader {
   const Field& top_;
   Family& family_;
   const Op& op_;
-  const Expr::Scope scope_ = [this](std::string_view name) { return family_.lookup(name); };
+  bool reads_sms_ = false;
+  const Expr::Scope scope_ = [this](std::string_view name) {
+    std::optional<Expr> meaning = family_.lookup(name);
+    reads_sms_ |= meaning && meaning->uses(op_.dims.size() + static_cast<std::size_t>(Limit::sms));
+    return meaning;
+  };
 };
 
 void check_keys(const Field& table) {
@@ -295,7 +312,7 @@ void check_keys(const Field& table) {
                "layout",  "tolerance", "source",      "include",   "options",    "host_source", "libraries",
                "require", "offer",     "specialize",  "runtime",   "constants",  "types",       "axes",
                "let",     "lists",     "presets",     "workspace", "tensor_map", "step",        "compiler",
-               "base",    "large",     "toolkit",     "family",    "macros",     "default"});
+               "base",    "large",     "toolkit",     "family",    "macros",     "default",     "any_sms"});
 }
 
 Field overlaid(Field under, const Field& over) {
