@@ -83,7 +83,9 @@ class Entry:
         self.title = f"{self.name}({', '.join(f'{name}={value}' for name, value in shown.items())})"
         self._stem = f"{self.name}_{_digest(function.__module__, function.__qualname__)[:4]}"
         self.op = self._stem + _digest(shown)[:8]
-        self.source_hash = _digest(identity_of(function), VERSION, list(map(str, declared)), checks.identity())
+        self.source_hash = _digest(
+            identity_of(function), VERSION, list(map(str, declared)), checks.identity()
+        )
 
         every = [*declared, *(each for each in offered if each not in declared)]
         named = _axes_of(every)

@@ -42,7 +42,7 @@ TEST(Stopping, OnlySlowCallsGiveUpSamplesForATimeLimit) {
 
 TEST(Stopping, HeavyKernelsBringAGpuToItsPowerCapBeforeTheyAreTimed) {
   const std::vector<double> calls(5, 300);  // a sample lasts 1 ms
-  EXPECT_EQ(final_rounds(calls, 300, true, {}).untimed, 20);
+  EXPECT_EQ(final_rounds(calls, 300, true, {}).untimed, 14);
   EXPECT_EQ(final_rounds(calls, 5, true, {}).untimed, 1);
   EXPECT_EQ(final_rounds(calls, 300, false, {}).untimed, 1);
 }

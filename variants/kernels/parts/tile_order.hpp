@@ -73,13 +73,4 @@ class StreamedOrder {
   u32 tile_, start_, end_;
 };
 
-// AMD's chips deal workgroups to their eight XCDs in turn. Each XCD gets a run of tiles of weights, for all
-// tokens, so no two L2 caches fetch the same weights.
-TB_FN TileIndex xcd_order(u32 tile, u32 tiles_m, u32 tiles_n) {
-  const u32 count = tiles_m * tiles_n, xcd = tile % 8;
-  const u32 place = xcd * (count / 8) + smaller(xcd, count % 8) + tile / 8;
-  const u32 n = place / tiles_m;
-  return {place % tiles_m, n};
-}
-
 }  // namespace tilebook
