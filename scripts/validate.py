@@ -74,7 +74,14 @@ class Validation:
             presets.append(preset)
         self.checks += presets
 
-        winners = tuner(*sweep, "--time-limit", self.options.time_limit, "--shape", *shapes)
+        # A submission cannot hold Triton's kernels.
+        offered = {
+            each["family"] for shape in shapes for each in tuner("variants", *common, "--shape", shape)
+        }
+        families = sorted(family for family in offered if not family.startswith("triton_"))
+        winners = tuner(
+            *sweep, "--time-limit", self.options.time_limit, "--family", *families, "--shape", *shapes
+        )
         recorded = dict(zip(board["shapes"], board["recorded"]["us"]))
         for shape in shapes:
             winner = self.fastest(op, shape, winners)

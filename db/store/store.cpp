@@ -223,7 +223,8 @@ bool Store::set_layout(const Workload& workload, const Finalist& winner, std::in
           "INSERT INTO layouts VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET program = "
           "excluded.program, "
           "packer = excluded.packer, updated = max(updated + 1, excluded.updated)")
-      .run(workload.op, workload.device, layout, workload.traits, workload.definition, program, packer, created);
+      .run(workload.op, workload.device, layout, workload.traits, workload.definition, program, packer,
+           created);
   return !same;
 }
 

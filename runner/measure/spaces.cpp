@@ -43,7 +43,8 @@ std::string settings_of(const Family& family) {
 
 }  // namespace
 
-void record_spaces(Store& store, const Workload& workload, const Registry& registry, const Target& target, std::span<const Space> counted) {
+void record_spaces(Store& store, const Workload& workload, const Registry& registry, const Target& target,
+                   std::span<const Space> counted) {
   constexpr double kMost = 1e15;  // so that sums stay exact, also in a page's JavaScript
   const Op& op = registry.op(workload.op);
   const Shape shape = parse_shape(workload.shape);

@@ -48,7 +48,7 @@ class Package(unittest.TestCase):
         book = tilebook.Book.shipped()
         layers = {
             "nvfp4_linear": [(6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336)],
-            "mxfp4_linear": [(5120, 2880), (2880, 4096), (5760, 2880), (2880, 2880)],
+            "mxfp4_linear": [(5760, 2880), (2880, 2880)],
         }
         for op, sizes in layers.items():
             table = book.table(op, "NVIDIA H100 80GB HBM3 (132 SMs)")

@@ -26,7 +26,8 @@ double number(std::string_view text) {
 }
 
 // `op shape variant time_us low_us high_us reproducible any_size varied code_hash`, after the lines that all
-// rows share. The op may be `op@inputs`, and the times on other typical inputs may follow, as `inputs=time`.
+// rows share. The op may be `op:traits@inputs`, and the times on other typical inputs may follow, as
+// `inputs=time`.
 ShippedEntry read_row(const std::vector<std::string_view>& fields,
                       std::map<std::string, std::string>& header) {
   const double time_us = number(fields[3]);
@@ -39,6 +40,7 @@ ShippedEntry read_row(const std::vector<std::string_view>& fields,
   return {.workload = {{.op = name.op,
                         .shape = std::string(fields[1]),
                         .device = header["device"],
+                        .traits = name.traits,
                         .inputs = name.inputs},
                        "",
                        0,
@@ -100,8 +102,8 @@ void ship_shape(std::span<const ShippedEntry> entries, const Registry& registry,
       for (std::size_t dim = 0; dim < op.dims.size(); ++dim)
         finalist.coverage.varied |= std::ranges::count(split(entry.varied, ','), op.dims[dim]) << dim;
       finalist.measurement.stale = code_hash(builder, variant, target, shape) != entry.code_hash;
-      finalist.measurement.id = hash_of({key.op + key.inputs, key.shape, key.device, variant.name(),
-                                         std::to_string(entry.measurement.created)})
+      finalist.measurement.id = hash_of({key.op + key.traits + key.inputs, key.shape, key.device,
+                                         variant.name(), std::to_string(entry.measurement.created)})
                                     .substr(0, 16);
       finalist.measurement.layout = variant.family->layout->name;
       finalist.measurement.role = variant.family->role;
@@ -143,10 +145,10 @@ std::string format_row(const Finalist& finalist, const Workload& workload, const
   for (const auto& [inputs, time_us] : finalist.typical_us)
     typical += fmt::format("{}{}={:.3f}", typical.empty() ? '\t' : ',', inputs, time_us);
   return fmt::format("{}\t{}\t{}\t{:.3f}\t{:.3f}\t{:.3f}\t{:d}\t{:d}\t{}\t{}{}\n",
-                     OpName{workload.op, "", workload.inputs}.text(), workload.shape, result.name(),
-                     result.timing.median, result.timing.low, result.timing.high, result.reproducible,
-                     finalist.coverage.any_size, varied.empty() ? "-" : join(varied, ","),
-                     result.stale ? "-" : plan.code_hash, typical);
+                     OpName{workload.op, workload.traits, workload.inputs}.text(), workload.shape,
+                     result.name(), result.timing.median, result.timing.low, result.timing.high,
+                     result.reproducible, finalist.coverage.any_size,
+                     varied.empty() ? "-" : join(varied, ","), result.stale ? "-" : plan.code_hash, typical);
 }
 
 }  // namespace
@@ -154,11 +156,9 @@ std::string format_row(const Finalist& finalist, const Workload& workload, const
 std::string format_short_lists(Store& store, const Registry& registry) {
   constexpr int kBestFew = 3;
   std::vector<Workload> workloads = store.workloads(Store::Having::winner);
-  std::erase_if(workloads, [](const Workload& workload) {
-    return workload.cache != "cold" || !workload.traits.empty();
-  });
+  std::erase_if(workloads, [](const Workload& workload) { return workload.cache != "cold"; });
   std::ranges::sort(workloads, {}, [](const Workload& workload) {
-    return std::tuple(workload.op, workload.inputs, parse_shape(workload.shape));
+    return std::tuple(workload.op, workload.traits, workload.inputs, parse_shape(workload.shape));
   });
   if (workloads.empty()) throw Error("the book has no cold winner");
   Builder builder;
@@ -166,12 +166,13 @@ std::string format_short_lists(Store& store, const Registry& registry) {
   std::string rows;
   for (const Workload& workload : workloads) {
     if (workload.device != workloads.front().device) throw Error("the book has more than one device");
+    const Registry own(registry, registry.op(workload.op), workload.traits);
     int rank = 0;
     bool lacks_any_size = true;
     bool lacks_general = true;
     for (const Finalist& finalist : store.shortlists(workload)) {
       if (finalist.provisional) break;
-      const Variant variant = registry.variant(finalist.measurement.name());
+      const Variant variant = own.variant(finalist.measurement.name());
       if (finalist.winner) std::tie(rank, lacks_any_size, lacks_general) = std::tuple(0, true, true);
       // Beside the best few, a list keeps what it needs to answer for other shapes.
       const bool any_size = finalist.coverage.any_size && std::exchange(lacks_any_size, false);
@@ -231,7 +232,8 @@ void ship(const std::vector<ShippedEntry>& entries, const Registry& registry, St
     const auto last = std::find_if(first, entries.end(), [&](const ShippedEntry& entry) {
       return static_cast<const Key&>(entry.workload) != first->workload;
     });
-    ship_shape({first, last}, registry, builder, buildable, store);
+    const Registry own(registry, registry.op(first->workload.op), first->workload.traits);
+    ship_shape({first, last}, own, builder, buildable, store);
     first = last;
   }
 }

@@ -14,7 +14,7 @@ namespace tilebook {
 
 struct ShippedEntry {
   std::string place;  // file:line
-  Workload workload;  // its op, shape, inputs, device and arch
+  Workload workload;  // its op, shape, traits, inputs, device and arch
   Measurement measurement;
   bool any_size = false;
   std::string varied;     // the dimensions that it was verified along on the card, joined by commas
@@ -25,7 +25,8 @@ struct ShippedEntry {
 /// Each short list in its order, the winner first, then the baselines and floors.
 std::vector<ShippedEntry> read_short_lists(const std::filesystem::path& file);
 
-/// Throws, with the entry's place, unless its variant still exists and is valid for its shape.
+/// Throws, with the entry's place, unless its variant still exists and is valid for its shape. The
+/// registry must have been read for the entry's traits.
 Variant variant_of(const ShippedEntry& entry, const Registry& registry);
 
 /// Adds them as finals, with binaries if their compiler is here. An entry whose variant is gone is left out,

@@ -23,10 +23,25 @@ double typical_ratio(const Finalist& a, const Finalist& b) {
   return count == 0 ? 1 : std::exp(log_sum / count);
 }
 
+// Whether `a` gained more in screening than it lost in the final. Screening sees a GPU's boost clock, as a
+// program does that launches in bursts.
+bool breaks_tie(const Finalist& a, const Finalist& b, const ScreenedTimes& screened_us) {
+  const auto one = screened_us.find(a.measurement.variant);
+  const auto other = screened_us.find(b.measurement.variant);
+  return one != screened_us.end() && other != screened_us.end() &&
+         one->second * a.measurement.timing.median < other->second * b.measurement.timing.median;
+}
+
 // `group` has one layout and one role, and starts with its fastest.
-void put_winner_first(std::span<Finalist> group) {
+void put_winner_first(std::span<Finalist> group, const ScreenedTimes& screened_us) {
   const Timing fastest = group.front().measurement.timing;
   auto winner = group.begin();
+  for (auto rival = group.begin(); rival != group.end(); ++rival) {
+    if (rival->measurement.role == Role::candidate &&
+        rival->measurement.timing.median <= fastest.median * (1 + kLeastNoise) &&
+        breaks_tie(*rival, *winner, screened_us))
+      winner = rival;
+  }
   for (auto rival = group.begin(); rival != group.end(); ++rival) {
     if (rival->measurement.timing.median <= fastest.median * kContending &&
         typical_ratio(*winner, *rival) > 1 + kLeastNoise)
@@ -90,7 +105,7 @@ void time_in_turn(Worker& worker, std::vector<Finalist>& finalists, Progress& pr
   }
 }
 
-std::vector<Finalist> rank(std::vector<Finalist> finalists) {
+std::vector<Finalist> rank(std::vector<Finalist> finalists, const ScreenedTimes& screened_us) {
   std::erase_if(finalists,
                 [](const Finalist& finalist) { return finalist.measurement.status != Status::ok; });
   std::ranges::stable_sort(finalists, {}, [](const Finalist& finalist) {
@@ -102,7 +117,7 @@ std::vector<Finalist> rank(std::vector<Finalist> finalists) {
       return other.measurement.layout != first->measurement.layout ||
              other.measurement.role != first->measurement.role;
     });
-    put_winner_first({first, end});
+    put_winner_first({first, end}, screened_us);
     first = end;
   }
   return finalists;

@@ -1,6 +1,7 @@
 // Timing a few variants in turn, and ranking them: what a final and a recheck share.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "db/store/store.hpp"
@@ -22,9 +23,11 @@ void judge_untimed(const Outcome& outcome, const Worker& worker, Finalist& final
 /// Verifies and times them on the worker's problem, and judges each.
 void time_in_turn(Worker& worker, std::vector<Finalist>& finalists, Progress& progress, Pace pace = {});
 
+using ScreenedTimes = std::map<VariantName, double>;
+
 /// Those that did not fail: the candidates from the fastest down, then the baselines and floors. Among those
-/// within 3 % of the fastest, the one that is fastest on the other typical inputs comes first. Within noise,
-/// the winner so far stays ahead.
-std::vector<Finalist> rank(std::vector<Finalist> finalists);
+/// within 3 % of the fastest, the one that is fastest on the other typical inputs comes first. Within 1 %,
+/// the times in screening count too. Within noise, the winner so far stays ahead.
+std::vector<Finalist> rank(std::vector<Finalist> finalists, const ScreenedTimes& screened_us = {});
 
 }  // namespace tilebook

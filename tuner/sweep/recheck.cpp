@@ -31,8 +31,9 @@ bool recheck_one(Worker& worker, Store& store, const Workload& workload, Method 
   Problem problem{Fixture::parse(notes.fixture), parse_shape(workload.shape), method};
   for (const std::string& file : problem.fixture.files) {
     if (file.empty() || std::filesystem::exists(file)) continue;
-    progress.warn(workload.op, fmt::format("the book cannot recheck {}, because its inputs were in {}; tune it again",
-                                           workload.op, file));
+    progress.warn(workload.op,
+                  fmt::format("the book cannot recheck {}, because its inputs were in {}; tune it again",
+                              workload.op, file));
     return true;
   }
   // The other values of the scalars are chosen by the tolerance, and must be those of the sweep.

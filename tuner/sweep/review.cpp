@@ -193,8 +193,11 @@ std::optional<std::vector<Finalist>> assemble(ShapeRun& run, const std::vector<E
 bool conclude(ShapeRun& run, const std::vector<Entrant>& entrants, std::vector<Finalist> finalists,
               FinalNotes notes) {
   bool passed = true;
+  ScreenedTimes screened_us;
   for (std::size_t i = 0; i < entrants.size(); ++i) {
     Measurement& result = finalists[i].measurement;
+    if (const Measurement& earlier = entrants[i].finalist.measurement; earlier.checks == Checks::screening)
+      screened_us[result.variant] = earlier.timing.median;
     result.stale = result.stale || !entrants[i].source;
     if (result.status == Status::ok) continue;
     passed = false;
@@ -211,7 +214,7 @@ bool conclude(ShapeRun& run, const std::vector<Entrant>& entrants, std::vector<F
   run.commit();
   run.define();
   notes.fixture = run.prepare().fixture.format();
-  run.store.add_final(run.workload, rank(std::move(finalists)), notes);
+  run.store.add_final(run.workload, rank(std::move(finalists), screened_us), notes);
   // The newest result of a variant is that of its source.
   for (const Entrant& entrant : entrants) {
     if (!entrant.setback) continue;

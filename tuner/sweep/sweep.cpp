@@ -99,7 +99,9 @@ bool sweep(Session& session, Store& store, const std::vector<Shape>& all_shapes,
     total += variants_to_measure(spaces, options);
     if (kept.size() < kMostKeptSpaces) kept.push_back(std::move(spaces));
   }
-  const auto spaces_of = [&](std::size_t i) { return i < kept.size() ? kept[i] : selection.chosen(shapes[i]); };
+  const auto spaces_of = [&](std::size_t i) {
+    return i < kept.size() ? kept[i] : selection.chosen(shapes[i]);
+  };
   Progress progress(total, end);
   warn_of_shared_devices(session, progress);
 

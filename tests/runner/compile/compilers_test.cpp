@@ -69,7 +69,7 @@ TEST_F(Toolkit, TheOldestCompilesEveryFamilyThatItKeeps) {
   EXPECT_THAT(built.error, HasSubstr("needs CUDA 12.1"));
   EXPECT_TRUE(built.transient);
 
-  EXPECT_THAT(tuner({"compile", "--op", "mxfp4_gemm", "--shape", "16x2048x7168", "--arch", "sm_100a",
+  EXPECT_THAT(tuner({"compile", "--op", "nvfp4_dual_gemm", "--shape", "256x4096x7168", "--arch", "sm_100a",
                      "--sample", "1"}),
               Refuses("sm_100a needs CUDA 12.8 or later"));
 }

@@ -242,8 +242,8 @@ TEST_F(GpuTriton, AWinnerLaunchesWithNoTritonAtAnySize) {
     const Memory y(*device, x.size());
     for (const Memory* each : {&x, &y}) device->upload(each->data(), values.data(), x.size());
     const auto launch = [&](std::size_t skew) {
-      launcher.launch({n}, {}, {{"x", x.data() + skew, DType::f32, {n}}, {"y", y.data(), DType::f32, {n}}}, {},
-                      device->stream());
+      launcher.launch({n}, {}, {{"x", x.data() + skew, DType::f32, {n}}, {"y", y.data(), DType::f32, {n}}},
+                      {}, device->stream());
     };
     launch(0);
     EXPECT_THROW(launch(4), Error);

@@ -38,6 +38,7 @@ TEST_F(Validate, KnowsEveryPreset) {
   std::ptrdiff_t presets = 0;
   for (const auto& [name, op] : registry.ops()) {
     for (const Family* family : registry.families(op)) {
+      if (family->is_triton()) continue;  // a submission cannot hold it
       for (const auto& [preset, point] : family->presets) {
         EXPECT_THAT(boards, HasSubstr('"' + family->name + ":" + preset + '"'));
         ++presets;

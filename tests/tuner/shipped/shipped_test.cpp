@@ -40,7 +40,33 @@ TEST_F(Shipped, NamesOnlyVariantsThatExist) {
     if (file.path().extension() == ".tsv")
       std::ranges::copy(read_short_lists(file), std::back_inserter(entries));
   }
-  for (const ShippedEntry& entry : entries) EXPECT_NO_THROW(variant_of(entry, registry_));
+  std::map<std::string, Registry> registries;
+  for (const ShippedEntry& entry : entries) {
+    const Key& key = entry.workload;
+    const auto own = registries.try_emplace(key.op + key.traits, registry_, registry_.op(key.op), key.traits);
+    EXPECT_NO_THROW(variant_of(entry, own.first->second));
+  }
+}
+
+TEST_F(Shipped, ARowIsBuiltForItsTraitsAndServesOnlyThem) {
+  if (!has_nvrtc()) GTEST_SKIP() << "there is no NVRTC";
+  const Shape shape{4, 8, 2, 256, 128};
+  const Registry own(registry_, registry_.op("mxfp4_experts"), "activation=relu2");
+  const Op& op = own.op("mxfp4_experts");
+  const Selection selection(own, op, target_for_arch("sm_90a"), {{"sm80_mxfp4_experts_mma"}});
+  const Variant variant = list_variants(selection.chosen(shape), 1).at(0);
+  edit("list.tsv", "mxfp4_gemm\t4x2880x512\t" + variant_,
+       "mxfp4_experts:" + op.chosen_traits() + "\t4x8x2x256x128\t" + variant.name());
+  edit("list.tsv", "\t-", "\t" + Builder().plan(variant, target_for_arch("sm_90a"), shape).code_hash);
+  make_book("shipped.db");
+  const auto book = Book::open("shipped.db");
+  const auto table = book.table("mxfp4_experts", "Card (132 SMs)", {.traits = "activation=relu2"});
+  EXPECT_FALSE(table.best(shape).value().stale());
+  EXPECT_FALSE(book.table("mxfp4_experts", "Card (132 SMs)").best(shape));
+
+  Store store("shipped.db", Store::Mode::read);
+  write("again.tsv", format_short_lists(store, registry_));
+  EXPECT_EQ(read_short_lists("again.tsv").at(0).workload.traits, op.chosen_traits());
 }
 
 TEST_F(Shipped, AnswersAnUntunedShapeWithATileThatSuitsIt) {

@@ -11,9 +11,9 @@ Finalist timed(const std::string& name, std::vector<float> samples, bool winner 
   return {.measurement = {.variant = {name}, .timing = summarize(std::move(samples))}, .winner = winner};
 }
 
-std::vector<std::string> order(const std::vector<Finalist>& finalists) {
+std::vector<std::string> order(const std::vector<Finalist>& finalists, const ScreenedTimes& screened = {}) {
   std::vector<std::string> names;
-  for (const Finalist& finalist : rank(finalists)) names.push_back(finalist.measurement.name());
+  for (const Finalist& finalist : rank(finalists, screened)) names.push_back(finalist.measurement.name());
   return names;
 }
 
@@ -45,6 +45,14 @@ TEST(Ranking, WithinThreePercentTheOneThatIsFasterOnOtherTypicalInputsWins) {
   EXPECT_THAT(order({both("old", 100, 102, true), both("new", 100.5F, 100)}), ElementsAre("old", "new"));
   EXPECT_EQ(data_dependence(both("a", 100, 109)), "");
   EXPECT_EQ(data_dependence(both("a", 100, 111)), "1.11x as long on outliers");
+}
+
+TEST(Ranking, ScreeningBreaksATieAndNothingWider) {
+  const ScreenedTimes screened = {{{"a"}, 95}, {{"b"}, 90}, {{"c"}, 94.9}};
+  EXPECT_THAT(order({timed("a", {100}), timed("b", {100.9F})}, screened), ElementsAre("b", "a"));
+  EXPECT_THAT(order({timed("a", {100}), timed("b", {101.1F})}, screened), ElementsAre("a", "b"));
+  EXPECT_THAT(order({timed("a", {100}), timed("c", {100.9F})}, screened), ElementsAre("a", "c"));
+  EXPECT_THAT(order({timed("a", {100}, true), timed("b", {100.9F})}, screened), ElementsAre("a", "b"));
 }
 
 TEST(Ranking, EachLayoutIsRankedByItselfWithBaselinesLastAndFailuresLeftOut) {
