@@ -117,7 +117,8 @@ TB_FN void reduce_teams(u32 warp, int lane, T (&sums)[Plan::kTileM / 2], const F
   TB_UNROLL
   for (int owner = 0; owner < ceil_div(kTiles, kShare); ++owner) {
     if (owner != team) continue;
-    const int count = smaller(kShare, kTiles - owner * kShare);
+    // Even shares get a constant, or else the compiler folds the teams' code into one slower copy.
+    const int count = kTiles % kShare == 0 ? kShare : smaller(kShare, kTiles - owner * kShare);
     TB_UNROLL
     for (int i = owner * kShare; i < owner * kShare + count; ++i) {
       TB_UNROLL
