@@ -60,6 +60,7 @@ TestVectors::TestVectors(Device& device, Device& host, PythonProcess& python, Pr
 void TestVectors::add_case(std::size_t set, std::size_t number, bool departs) {
   const Fixture& fixture = problem_.fixture;
   std::vector<std::uint64_t> scalars;
+  scalars.reserve(fixture.scalar_values.size());
   for (const ScalarValues& values : fixture.scalar_values)
     scalars.push_back(departs ? values.other : values.timed);
   Case& made = cases_.emplace_back(

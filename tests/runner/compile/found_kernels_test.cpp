@@ -167,8 +167,8 @@ TEST_F(FoundKernels, CompileGivesTheRegistersAndSpillsThatPtxasReports) {
   const Ran ran = compile("sm_90a");
   int registers = 0;
   int bytes = 0;
-  ASSERT_EQ(std::sscanf(ran.out.c_str(), "ok  f  registers=%d spill_bytes=%d", &registers, &bytes), 2)
-      << ran;  // NOLINT(bugprone-unchecked-string-to-number-conversion)
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion)
+  ASSERT_EQ(std::sscanf(ran.out.c_str(), "ok  f  registers=%d spill_bytes=%d", &registers, &bytes), 2) << ran;
   EXPECT_GT(bytes, 0);
   EXPECT_THAT(ran.err, AllOf(HasSubstr(fmt::format("Used {} registers", registers)),
                              HasSubstr(fmt::format(" {} bytes stack frame", bytes))));

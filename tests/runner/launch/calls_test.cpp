@@ -81,6 +81,7 @@ TEST_F(LaunchCalls, ABoundCallOutlivesItsHandlesInC) {
   std::vector<tilebook_tensor> tensors;
   std::vector<const void*> pointers;
   for (const Tensor* view : {&x_view_, &residual_view_, &y_view_}) {
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names are literals
     tensors.push_back({sizeof(tilebook_tensor), view->name.data(), view->data, TILEBOOK_F32, 2,
                        view->shape.data(), view->has_strides ? view->strides.data() : nullptr});
     pointers.push_back(view->data);
