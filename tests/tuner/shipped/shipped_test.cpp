@@ -62,7 +62,7 @@ TEST_F(Shipped, ARowIsBuiltForItsTraitsAndServesOnlyThem) {
   const auto book = Book::open("shipped.db");
   const auto table = book.table("mxfp4_experts", "Card (132 SMs)", {.traits = "activation=relu2"});
   EXPECT_FALSE(table.best(shape).value().stale());
-  EXPECT_FALSE(book.table("mxfp4_experts", "Card (132 SMs)").best(shape));
+  EXPECT_THROW(book.table("mxfp4_experts", "Card (132 SMs)"), NotInBook);
 
   Store store("shipped.db", Store::Mode::read);
   write("again.tsv", format_short_lists(store, registry_));
