@@ -13,6 +13,11 @@ inline constexpr std::string_view kStatusNames[] = {"ok",    "wrong",   "compile
 /// A variant that needs more of the chip than there is has done nothing wrong.
 inline bool is_failure(Status status) { return status != Status::ok && status != Status::does_not_fit; }
 
+/// Whether the build gave nothing to launch.
+inline bool is_unbuilt(Status status) {
+  return status == Status::compile_error || status == Status::does_not_fit;
+}
+
 inline std::string_view status_name(Status status) { return kStatusNames[static_cast<int>(status)]; }
 
 /// Throws if the word is no status.

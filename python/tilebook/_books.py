@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ._launch import Launcher
-from ._lookup import Book, Device, Options, parse_params
+from ._lookup import Book, Device, Options, book_path, parse_params
 from ._native import Error, NotInBook, installed
 from ._tuning import sweep
 
@@ -58,7 +58,7 @@ class Books:
         # The shipped book is never written to. Naming it only puts it first.
         self._shipped_first = bool(path and shipped and Path(path).resolve() == shipped.resolve())
         if path is None or self._shipped_first:
-            book, path = None, os.environ.get("TILEBOOK_DB") or "tilebook.db"
+            book, path = None, book_path()
         self._path = Path(path)
         self._own = book if isinstance(book, Book) else Book(path) if self._path.exists() else None
         self._shipped = Book(shipped) if shipped and self._is_gpu else None

@@ -73,7 +73,7 @@ class ExpertConfig:
     def activation(self) -> str:
         if self._settings.get("swiglu_alpha") not in (None, 1.702):
             raise self._unserved("swiglu_alpha", "and only 1.702 is served")
-        if self.is_gpt_oss or self._is(_LIKE_GPT_OSS):
+        if self._is(_LIKE_GPT_OSS):
             return "gpt_oss"
         key, value = self._first(_ACTIVATION_KEYS)
         if not key:

@@ -148,7 +148,7 @@ def _read_stacked(tensors: Tensors, keys: Sequence[str], name: str, gate: Gate) 
     if form is None:
         raise Error(f"the checkpoint has no tensor of codes for {name}")
     if isinstance(tensors, Checkpoint):
-        tensors._scheme.check(name)
+        tensors.check_scheme(name)
         if tensors.scale_order != "rows":
             raise Error(f"{name} holds all the experts, and its scales cannot be read swizzled")
     names = [name + form.codes, name + form.scales, name + (form.tensor_scale or "?"), name + form.bias]

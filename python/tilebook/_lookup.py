@@ -122,6 +122,11 @@ class Table:
         )
 
 
+def book_path() -> str:
+    """The book of a decorated kernel, and of a model that is given none."""
+    return os.environ.get("TILEBOOK_DB") or "tilebook.db"
+
+
 class Book:
     """A book's short lists as they were when it was opened."""
 

@@ -231,9 +231,8 @@ class GroupReader {
 }  // namespace
 
 const TypicalTime* Result::depends_on_data() const {
-  constexpr double kDependsOnData = 1.10;
   const auto slowest = std::ranges::max_element(typical_times, {}, &TypicalTime::time_us);
-  return slowest != typical_times.end() && slowest->time_us > time.median * kDependsOnData ? &*slowest
+  return slowest != typical_times.end() && slowest->time_us > time.median * kDataDependent ? &*slowest
                                                                                            : nullptr;
 }
 

@@ -10,6 +10,7 @@
 #include "reports/export/embed.hpp"
 #include "reports/export/export.hpp"
 #include "reports/export/support.hpp"
+#include "variants/core/target.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook::reports {
@@ -224,9 +225,7 @@ class SourceWriter {
                          code_.list(step.block), code_.expr(step.smem), rest);
     }
     // Overlap came with sm_90.
-    const std::string number = section_.arch.substr(section_.arch.find('_') + 1);
-    const bool overlap = step.overlap && !plan_.default_stream &&
-                         parse_integer(number.substr(0, number.find_first_of("af"))).value_or(0) >= 90;
+    const bool overlap = step.overlap && !plan_.default_stream && arch_matches("sm_90", section_.arch);
     return fmt::format("steps.launch<{}>({}, {}, {}, {}, {}, {}{});", sites_++, kernel, code_.list(step.grid),
                        code_.list(step.block), code_.list(step.cluster), code_.expr(step.smem), overlap,
                        rest);

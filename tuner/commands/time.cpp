@@ -41,7 +41,7 @@ std::vector<Timed> measure(Session& session, const std::vector<Variant>& variant
   Progress progress(0, Clock::time_point::max());
   auto outcome = outcomes.begin();
   for (Timed& result : results) {
-    if (result.status == Status::compile_error || result.status == Status::does_not_fit) continue;
+    if (is_unbuilt(result.status)) continue;
     progress.warn_of(outcome->health);
     for (const auto& [inputs, time_us] : outcome->typical) result.typical_us[inputs] = time_us;
     session.apply(*outcome++, Checks::final, result);

@@ -35,10 +35,7 @@ void ShapeRun::define() {
 }
 
 void ShapeRun::commit() {
-  if (std::ranges::any_of(uncommitted_, [](const Measurement& result) {
-        return result.status != Status::compile_error && result.status != Status::does_not_fit;
-      }))
-    define();
+  if (!std::ranges::all_of(uncommitted_, is_unbuilt, &Measurement::status)) define();
   store.append(workload, std::exchange(uncommitted_, {}));
   committed_ = Clock::now();
 }

@@ -32,13 +32,17 @@ bool Family::runs_on(const Target& target) const {
          (arch.empty() || std::ranges::any_of(arch, matches));
 }
 
+std::optional<Expr> device_limit(std::string_view word, std::size_t first_slot) {
+  if (!word.starts_with("device.")) return std::nullopt;
+  const auto* limit = std::ranges::find(kLimitNames, word.substr(word.find('.') + 1));
+  if (limit == kLimitNames.end()) return std::nullopt;
+  return Expr::slot(first_slot + (limit - kLimitNames.begin()));
+}
+
 std::optional<Expr> Family::lookup(std::string_view word) const {
   if (auto dim = Expr::scope_of(op->dims)(word)) return dim;
   if (const auto let = lets.find(word); let != lets.end()) return let->second;
-  if (word.starts_with("device.")) {
-    const auto* limit = std::ranges::find(kLimitNames, word.substr(word.find('.') + 1));
-    if (limit != kLimitNames.end()) return Expr::slot(op->dims.size() + (limit - kLimitNames.begin()));
-  }
+  if (auto limit = device_limit(word, op->dims.size())) return limit;
   for (std::size_t i = 0; i < axes.size(); ++i) {
     if (axes[i].name == word) return Expr::slot(first_axis_slot() + i);
     if (!word.starts_with('\'') || axes[i].kind < Axis::Kind::word) continue;

@@ -36,6 +36,9 @@ std::optional<Release> parse_release(std::string_view text);
 /// Any string as a variant's name holds it: with %XX for each byte that could be taken for something else.
 std::string escape_word(std::string_view text);
 
+/// What a word such as `device.sms` means, where the device's limits have the slots from `first_slot` on.
+std::optional<Expr> device_limit(std::string_view word, std::size_t first_slot);
+
 /// For each axis, the index of its value.
 using Point = SearchSpace::Point;
 

@@ -76,12 +76,8 @@ class FamilyReader {
         arch.fail("a cuda architecture is written as sm_80, sm_90a or sm_100f");
       family_.arch.push_back(arch.text());
     }
-    family_.by_default = top_["default"].expr_or(1, [](std::string_view name) -> std::optional<Expr> {
-      for (std::size_t i = 0; i < kLimitNames.size(); ++i) {
-        if (name == "device." + std::string(kLimitNames[i])) return Expr::slot(i);
-      }
-      return std::nullopt;
-    });
+    family_.by_default =
+        top_["default"].expr_or(1, [](std::string_view name) { return device_limit(name, 0); });
   }
 
   void refuse_keys_that_triton_lacks() const {

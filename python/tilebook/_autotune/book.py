@@ -10,15 +10,11 @@ from typing import Any
 import torch
 
 from .._dtypes import dtype_name
-from .._lookup import Params, format_params, local_devices
+from .._lookup import Params, book_path, format_params, local_devices
 from .._native import MAX_RANK, Error
 from .._triton.adapter import VERSION, identity_of
 from .._tuning import winners
 from .checks import Checks
-
-
-def book_path() -> str:
-    return os.environ.get("TILEBOOK_DB") or "tilebook.db"
 
 
 def word(value: object) -> str:

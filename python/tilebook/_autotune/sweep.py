@@ -10,9 +10,10 @@ import torch
 import triton
 
 from .._display import text_table
+from .._lookup import book_path
 from .._native import Error
 from .._tuning import Row, results, run_tuner, sweep
-from .book import Entry, book_path
+from .book import Entry
 from .manifests import write_family, write_op
 from .memory import Copies
 from .tensors import save_tensors

@@ -32,7 +32,6 @@ _FLOATS = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32,
 
 @dataclass
 class Variant:
-    config: Any
     job: adapter.Job
     leaves: list[
         tuple[str, str, Any]
@@ -98,7 +97,7 @@ def prepare(
         job, bound = adapter.bind(function, (), own)
         leaves = [each for name, kind in job.signature.items() for each in _leaves(name, kind, bound[name])]
         extents = [*map(int, grid(bound) if callable(grid) else grid), 1, 1][:3]
-        variants.append(Variant(config, job, leaves, extents, cleared))
+        variants.append(Variant(job, leaves, extents, cleared))
     for region in copies.regions:
         region.memory.copy_(lasting.get(region.name, region.memory))
     theirs.post_hook(given, exception=None)

@@ -9,6 +9,13 @@
 // In an unnamed namespace, GCC would inline these loops differently.
 namespace tilebook::cpu {
 
+// That of the family's constant BLOCK, the columns for each scale.
+#if TB_BLOCK == 32
+using BlockFormat = Mxfp4;
+#else
+using BlockFormat = Nvfp4;
+#endif
+
 // Sums in registers: of some rows of activations, with some vectors of a panel.
 template <int kRows, int kVectors>
 struct Patch {

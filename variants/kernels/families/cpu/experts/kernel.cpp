@@ -11,12 +11,7 @@ using namespace tilebook::experts;
 
 namespace {
 
-#if TB_BLOCK == 32
-using Format = Mxfp4;
-#else
-using Format = Nvfp4;
-#endif
-using Row = FloatRow<Format>;
+using Row = FloatRow<BlockFormat>;
 
 constexpr int kMostExperts = 1024;  // as the op requires
 
@@ -33,10 +28,10 @@ TB_FN void multiply_tile(Block at, const Tile& tile, const float* values, const 
   const i64 first = i64{tile.expert} * n;
   const Block alone{
       .x = at.x, .y = 0, .z = 0, .grid_x = at.grid_x, .grid_y = 1, .grid_z = 1, .thread = at.thread};
-  multiply<Format, Row, Sums>(
+  multiply<BlockFormat, Row, Sums>(
       alone, reinterpret_cast<const Row*>(values + i64{tile.first_row} * k),
-      panels + first / kPanelRows * (k / kUnitColumns) * Format::kBytes, nullptr, tile.rows, n / kPanelRows,
-      k, [&](i64 row, int panel, const Sums& sums) {
+      panels + first / kPanelRows * (k / kUnitColumns) * BlockFormat::kBytes, nullptr, tile.rows,
+      n / kPanelRows, k, [&](i64 row, int panel, const Sums& sums) {
         float results[kPanelRows];
         for (int i = 0; i < kPanelRows; i += kLanes) {
           const i64 j = first + i64{panel} * kPanelRows + i;

@@ -6,12 +6,7 @@ using namespace tilebook::cpu;
 
 namespace {
 
-#if TB_BLOCK == 32
-using Format = Mxfp4;
-#else
-using Format = Nvfp4;
-#endif
-using Row = FloatRow<Format>;
+using Row = FloatRow<BlockFormat>;
 static_assert(sizeof(Row) == 4 * BLOCK, "family.toml sizes the workspace");
 
 struct StoreScaled {
@@ -33,7 +28,7 @@ struct StoreScaled {
 }  // namespace
 
 extern "C" void prepare_rows(Block at, const u16* a, u8* rows, int m, int k) {
-  prepare<Format>(at, reinterpret_cast<Row*>(rows), m, k, [a](Row& row, i64 block) {
+  prepare<BlockFormat>(at, reinterpret_cast<Row*>(rows), m, k, [a](Row& row, i64 block) {
     for (int i = 0; i < BLOCK; i += kLanes) {
       store(row.values + i, __builtin_convertvector(load<Halves>(a + block * BLOCK + i), Words) << 16);
     }
@@ -42,8 +37,8 @@ extern "C" void prepare_rows(Block at, const u16* a, u8* rows, int m, int k) {
 
 extern "C" void gemm(Block at, const u8* rows, const u8* panels, float* partial, const float* row_scale,
                      const float* bias, u16* c, int m, int n, int k) {
-  multiply<Format>(at, reinterpret_cast<const Row*>(rows), panels, reinterpret_cast<Sums*>(partial), m,
-                   ceil_div(n, kPanelRows), k, StoreScaled{row_scale, bias, {c, n}});
+  multiply<BlockFormat>(at, reinterpret_cast<const Row*>(rows), panels, reinterpret_cast<Sums*>(partial), m,
+                        ceil_div(n, kPanelRows), k, StoreScaled{row_scale, bias, {c, n}});
 }
 
 extern "C" void add_parts(Block at, const float* partial, const float* row_scale, const float* bias, u16* c,

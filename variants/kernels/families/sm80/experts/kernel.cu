@@ -9,6 +9,7 @@
 #include "../../../parts/sm80/activations.hpp"
 #include "../../../parts/sm80/warp_tile.hpp"
 #include "../../any_gpu/expert_steps.hpp"
+#include "../expert_weights.hpp"
 
 using namespace tilebook;
 using namespace tilebook::cuda;
@@ -42,11 +43,7 @@ TB_FN Format::Scales request_scales(const u8* unit, int lane, u64 policy) {
 
 #else
 
-#if TB_BLOCK == 32
-using Format = Mxfp4Weights;
-#else
-using Format = Nvfp4Weights;
-#endif
+using Format = BlockWeights;
 
 TB_FN Format::Scales request_scales(const u8* unit, int lane, u64 policy) {
   return Format::stream_scales(unit + scales_offset<Format>(lane), policy);

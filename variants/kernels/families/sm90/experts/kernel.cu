@@ -17,6 +17,7 @@
 #include "../../../parts/sm90/main_loop.hpp"
 #include "../../../parts/tile_order.hpp"
 #include "../../any_gpu/expert_steps.hpp"
+#include "../../sm80/expert_weights.hpp"
 
 using namespace tilebook;
 using namespace tilebook::cuda;
@@ -24,11 +25,7 @@ using namespace tilebook::experts;
 
 namespace {
 
-#if TB_BLOCK == 32
-using Format = Mxfp4Weights;
-#else
-using Format = Nvfp4Weights;
-#endif
+using Format = BlockWeights;
 
 using SortedRouting = Routing<8>;  // the swizzle repeats every 8 rows
 
