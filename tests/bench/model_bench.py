@@ -8,6 +8,7 @@ missed. `--tiny` tries the benchmark itself on any device, and its figures mean 
 """
 
 import argparse
+import contextlib
 import json
 import multiprocessing
 import os
@@ -18,6 +19,7 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import tilebook
 import tilebook.transformers
@@ -50,7 +52,8 @@ TINY = {
     "num_local_experts": 8,
     "vocab_size": 256,
 }
-PROMPT, NEW_TOKENS, PREFILL, ROUNDS = 16, 48, 2048, 3
+PROMPT, PREFILL, ROUNDS = 16, 2048, 5
+NEW_TOKENS = {"generate": 32, "compiled": 128}
 SPEED_UPS = {
     "llama": {"generate": 1, "prefill": 1, "compiled": 1.7},
     "gpt-oss": {"prefill": 1, "compiled": 1.5},
@@ -139,7 +142,8 @@ def make_bf16(settings):
 
 
 @torch.no_grad()
-def time_row(row):
+def time_row(row, grouped=False):
+    """With `grouped`, experts in bf16 keep `grouped_mm` for decoding."""
     model = held["model"]
     ids = torch.randint(
         1, model.config.vocab_size, (1, PREFILL if row == "prefill" else PROMPT), device=DEVICE
@@ -148,7 +152,11 @@ def time_row(row):
         return seconds(lambda: model(ids, logits_to_keep=1))
     # With a static cache, `generate` compiles the decoding step and captures it in a CUDA graph.
     options = {"cache_implementation": "static"} if row == "compiled" else {}
-    return seconds(lambda: model.generate(ids, max_new_tokens=NEW_TOKENS, do_sample=False, **options))
+    decoding = contextlib.nullcontext if grouped else model._optimize_model_for_decode
+    with mock.patch.object(model, "_optimize_model_for_decode", decoding):
+        return seconds(
+            lambda: model.generate(ids, max_new_tokens=NEW_TOKENS[row], do_sample=False, **options)
+        )
 
 
 def report(text, met=None):
@@ -161,32 +169,46 @@ def report_load(name, size, took, peak):
     return report(text + "; target 1.2", peak <= 1.2 * size)
 
 
+def warm_up(rows, ways):
+    for row in rows:
+        for grouped in ways:
+            for _ in range(2 if row == "compiled" else 1):
+                time_row(row, grouped)
+
+
+def time_rows(name, rows, ways, ours, theirs):
+    """The model in bf16 counts by the fastest of its `ways`."""
+    met = []
+    for row in rows:
+        turns = [(ours, False), *((theirs, grouped) for grouped in ways)]
+        rounds = [
+            [process.submit(time_row, row, grouped).result() for process, grouped in turns]
+            for _ in range(ROUNDS)
+        ]
+        fp4, *others = map(statistics.median, zip(*rounds))
+        if row == "prefill":
+            text = f"{1e3 * fp4:.1f} ms, and {1e3 * min(others):.1f} in bf16"
+        else:
+            rates = " or ".join(f"{NEW_TOKENS[row] / each:.1f}" for each in others)
+            text = f"{NEW_TOKENS[row] / fp4:.1f} tokens a second, and {rates} in bf16"
+        ratio, target = min(others) / fp4, SPEED_UPS[name].get(row)
+        text = f"{name:8} {row:9} {text}: {ratio:.2f} times as fast"
+        met.append(report(f"{text}; target {target}", ratio >= target) if target else report(text))
+    return all(met)
+
+
 def compare(name, settings, folder, given):
     spawn = multiprocessing.get_context("spawn")
+    rows = [row for row in given.rows if row != "load"]
+    ways = (False, True) if "num_local_experts" in MODELS[name] else (False,)
     with ProcessPoolExecutor(1, spawn) as ours, ProcessPoolExecutor(1, spawn) as theirs:
-        started = ours.submit(int), theirs.submit(make_bf16, settings)
+        warming = [ours.submit(int), theirs.submit(make_bf16, settings), theirs.submit(warm_up, rows, ways)]
         size = write_checkpoint(folder, settings)
-        for each in started:
-            each.result()
         loaded = ours.submit(load_fp4, folder, given.book).result()
-        met = [report_load(name, size, *loaded)] if "load" in given.rows else []
-        for row in (row for row in given.rows if row != "load"):
-            for _ in range(1 if row == "generate" else 2):
-                for warming in [process.submit(time_row, row) for process in (ours, theirs)]:
-                    warming.result()
-            rounds = [
-                [process.submit(time_row, row).result() for process in (ours, theirs)]
-                for _ in range(ROUNDS if row == "generate" else 3 * ROUNDS)
-            ]
-            fp4, bf16 = map(statistics.median, zip(*rounds))
-            if row == "prefill":
-                text = f"{1e3 * fp4:.1f} ms, and {1e3 * bf16:.1f} in bf16"
-            else:
-                text = f"{NEW_TOKENS / fp4:.1f} tokens a second, and {NEW_TOKENS / bf16:.1f} in bf16"
-            text = f"{name:8} {row:9} {text}: {bf16 / fp4:.2f} times as fast"
-            target = SPEED_UPS[name].get(row)
-            met.append(report(f"{text}; target {target}", bf16 / fp4 >= target) if target else report(text))
-    return all(met)
+        fits = "load" not in given.rows or report_load(name, size, *loaded)
+        for each in [*warming, ours.submit(warm_up, rows, (False,))]:
+            each.result()
+        return time_rows(name, rows, ways, ours, theirs) and fits
 
 
 def loading(settings, folder, given):

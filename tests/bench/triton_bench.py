@@ -70,11 +70,13 @@ def host_microseconds(module, config):
     return list(map(statistics.median, zip(*rounds)))
 
 
-def child(name, role, *picks):
+def child(name, role):
     import torch
     import triton
 
     torch.zeros(1, device="cuda")
+    print("ready", flush=True)
+    picks = input().split()
     start = time.perf_counter()
     if role in ("triton", "plain"):
         sys.modules["tilebook"] = stand_in = type(sys)("tilebook")
@@ -106,11 +108,30 @@ def child(name, role, *picks):
     print(json.dumps(found))
 
 
-def run(name, role, folder, *picks):
+def start(name, role, folder):
     places = {"TRITON_CACHE_DIR": "triton", "TILEBOOK_CACHE": "tilebook", "TILEBOOK_DB": "book.db"}
     variables = os.environ | {variable: f"{folder}/{place}" for variable, place in places.items()}
-    command = [sys.executable, __file__, "--child", name, role, *map(str, picks)]
-    return json.loads(subprocess.check_output(command, env=variables).splitlines()[-1])
+    command = [sys.executable, __file__, "--child", name, role]
+    return subprocess.Popen(command, env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def finish(process, *picks):
+    output, _ = process.communicate(" ".join(map(str, picks)) + "\n")
+    if process.returncode != 0:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return json.loads(output.splitlines()[-1])
+
+
+def measure(name):
+    """The processes import PyTorch together, and then take turns."""
+    with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
+        roles = {"tilebook": one, "triton": other, "again": one, "plain": one}
+        processes = {role: start(name, role, folder) for role, folder in roles.items()}
+        for process in processes.values():
+            process.stdout.readline()
+        ours, theirs = finish(processes["tilebook"]), finish(processes["triton"])
+        again = finish(processes["again"], ours["pick"], theirs["pick"])
+        return ours, theirs, again, finish(processes["plain"], ours["pick"])
 
 
 def main(names):
@@ -118,10 +139,7 @@ def main(names):
     print("            ours   Triton's          over Triton's    ours   plain       ours   plain")
     missed = False
     for name in names:
-        with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
-            ours, theirs = run(name, "tilebook", one), run(name, "triton", other)
-            again = run(name, "again", one, ours["pick"], theirs["pick"])
-            plain = run(name, "plain", one, ours["pick"])
+        ours, theirs, again, plain = measure(name)
         ratio = ours["seconds"] / theirs["seconds"]
         print(
             f"{name[:9]:10}{ours['seconds']:6.2f}{theirs['seconds']:9.2f}{ratio:10.2f}{again['ratio']:10.3f}"
