@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <tilebook/error.hpp>
 
 #include "variants/core/activations.hpp"
@@ -62,6 +63,22 @@ void read_traits(const Field& table, std::string_view given, Op& op) {
     op.lets.emplace(axis.name, axis.values[chosen]);
     if (const auto dtype = parse_dtype(text); dtype && axis.kind == Axis::Kind::dtype)
       op.lets.emplace(axis.name + ".bytes", dtype_bits(*dtype) / 8);
+  }
+}
+
+// A trait of dtypes that the list leaves out reaches the source as a name, which needs no header.
+void keep_types(const Field& list, Op& op) {
+  std::set<std::string> kept;
+  for (const Field& name : list.items()) {
+    const auto is_named = [&](const Trait& trait) {
+      return trait.axis.name == name.text() && trait.axis.kind == Axis::Kind::dtype;
+    };
+    if (std::ranges::none_of(op.traits, is_named)) name.fail(quote(name.text()) + " is no trait of dtypes");
+    kept.insert(name.text());
+  }
+  for (Trait& trait : op.traits) {
+    if (trait.axis.kind == Axis::Kind::dtype && !kept.contains(trait.axis.name))
+      trait.axis.kind = Axis::Kind::word;
   }
 }
 
@@ -296,11 +313,13 @@ Op read_op(const std::filesystem::path& file, std::string_view traits) {
   const Field top = Field::load(file);
   check_format(top);
   top.allow({"format", "name", "description", "dims", "dynamic", "flops", "tolerance", "require", "let",
-             "tensor", "suite", "inputs", "layout", "traits", "scalar", "reference", "bytes", "equal_nan"});
+             "tensor", "suite", "inputs", "layout", "traits", "types", "scalar", "reference", "bytes",
+             "equal_nan"});
   Op op{.name = top["name"].identifier(), .description = top["description"].text_or(""), .manifest = file};
   const Expr::Scope scope = scope_of(op);
   read_dims(top, op);
   read_traits(top["traits"], traits, op);
+  if (top["types"]) keep_types(top["types"], op);
   read_lets(top["let"], scope, {}, op.lets);
   op.flops = top["flops"].expr_or(0, scope);
   if (top["bytes"]) op.touched = top["bytes"].expr(scope);

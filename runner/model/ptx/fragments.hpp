@@ -6,12 +6,15 @@
 
 namespace tilebook::model {
 
+/// Gives the value of a 16-bit operand.
+using Widen = float (*)(u16);
+
 /// Puts a lane's four registers of A into a[16][16].
-inline void unpack_a_fragment(unsigned lane, const u32* registers, double* a) {
+inline void unpack_a_fragment(unsigned lane, const u32* registers, Widen widen, double* a) {
   for (unsigned i = 0; i < 4; ++i) {
     double* pair = a + (lane / 4 + i % 2 * 8) * 16 + lane % 4 * 2 + i / 2 * 8;
-    pair[0] = bf16_to_float(static_cast<u16>(registers[i]));
-    pair[1] = bf16_to_float(static_cast<u16>(registers[i] >> 16));
+    pair[0] = widen(static_cast<u16>(registers[i]));
+    pair[1] = widen(static_cast<u16>(registers[i] >> 16));
   }
 }
 

@@ -36,6 +36,9 @@ u16 fma_bf16(u16 a, u16 b, u16 c) {
   return to_bf16(narrow);
 }
 
+// The product is exact in a float.
+u16 mul_f16(u16 a, u16 b) { return to_f16(f16_to_float(a) * f16_to_float(b)); }
+
 // A NaN loses to a number, and -0 is below +0.
 template <bool kLarger>
 u16 extreme(u16 a, u16 b) {
@@ -67,6 +70,7 @@ u32 prmt(u32 low, u32 high, u32 selector) {
 }
 
 u32 fma_bf16x2(u32 a, u32 b, u32 c) { return on_halves(fma_bf16, a, b, c); }
+u32 mul_f16x2(u32 a, u32 b) { return on_halves(mul_f16, a, b); }
 u32 max_bf16x2(u32 a, u32 b) { return on_halves(extreme<true>, a, b); }
 u32 min_bf16x2(u32 a, u32 b) { return on_halves(extreme<false>, a, b); }
 

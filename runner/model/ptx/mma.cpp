@@ -40,26 +40,38 @@ void ldmatrix_x4(u32 (&r)[4], u32 row) {
   });
 }
 
-void mma_m16n8k16_bf16(float* d, const u32 (&a)[4], u32 b0, u32 b1) {
+namespace {
+
+void mma_m16n8k16(Thread& thread, Widen widen, float* d, const u32 (&a)[4], u32 b0, u32 b1) {
   struct Operands {
     float* d;
     const u32* a;
     u32 b[2];
   } mine{d, a, {b0, b1}};
-  whole_warp(TB_CALLER(), "mma.sync", mine, [](Lanes<Operands> lanes) {
+  whole_warp(thread, "mma.sync", mine, [&](Lanes<Operands> lanes) {
     double left[16 * 16];
     double right[16 * 8];
     float* sums[kWarpLanes];
     for (unsigned lane = 0; lane < kWarpLanes; ++lane) {
-      unpack_a_fragment(lane, lanes[lane].a, left);
+      unpack_a_fragment(lane, lanes[lane].a, widen, left);
       for (unsigned i = 0; i < 4; ++i) {
         const unsigned k = lane % 4 * 2 + i % 2 + i / 2 * 8;
-        right[k * 8 + lane / 4] = bf16_to_float(static_cast<u16>(lanes[lane].b[i / 2] >> i % 2 * 16));
+        right[k * 8 + lane / 4] = widen(static_cast<u16>(lanes[lane].b[i / 2] >> i % 2 * 16));
       }
       sums[lane] = lanes[lane].d;
     }
     accumulate_fragments(left, right, sums, 8);
   });
+}
+
+}  // namespace
+
+void mma_m16n8k16_bf16(float* d, const u32 (&a)[4], u32 b0, u32 b1) {
+  mma_m16n8k16(TB_CALLER(), bf16_to_float, d, a, b0, b1);
+}
+
+void mma_m16n8k16_f16(float* d, const u32 (&a)[4], u32 b0, u32 b1) {
+  mma_m16n8k16(TB_CALLER(), f16_to_float, d, a, b0, b1);
 }
 
 }  // namespace ptx

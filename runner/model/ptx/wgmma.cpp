@@ -17,7 +17,7 @@ struct Product {
   SharedMatrix b;
   unsigned n;
   i64 group;
-  bool integers;
+  Widen widen;  // null for integers
   std::array<std::array<u32, 4>, kWarpLanes> a;
   std::array<void*, kWarpLanes> sums;
 };
@@ -48,17 +48,17 @@ void add_floats(const Product& product, const std::vector<u8>& rows) {
   double a[16 * 16];
   float* sums[kWarpLanes];
   for (unsigned lane = 0; lane < kWarpLanes; ++lane) {
-    unpack_a_fragment(lane, product.a[lane].data(), a);
+    unpack_a_fragment(lane, product.a[lane].data(), product.widen, a);
     sums[lane] = static_cast<float*>(product.sums[lane]);
   }
   std::vector<double> b(std::size_t{16} * product.n);
   for (std::size_t i = 0; i < b.size(); ++i) {
-    b[i % 16 * product.n + i / 16] = bf16_to_float(static_cast<u16>(rows[2 * i] | rows[2 * i + 1] << 8));
+    b[i % 16 * product.n + i / 16] = product.widen(static_cast<u16>(rows[2 * i] | rows[2 * i + 1] << 8));
   }
   accumulate_fragments(a, b.data(), sums, product.n);
 }
 
-// A register has four bytes where it would have two bf16 values. Sums wrap.
+// A register has four bytes where it would have two 16-bit values. Sums wrap.
 void add_integers(const Product& product, const std::vector<u8>& rows) {
   u8 a[16][32];
   for (unsigned lane = 0; lane < kWarpLanes; ++lane) {
@@ -78,7 +78,7 @@ void add_integers(const Product& product, const std::vector<u8>& rows) {
   }
 }
 
-void start(Thread& thread, void* d, int n, const u32 (&a)[4], u64 b, bool integers) {
+void start(Thread& thread, void* d, int n, const u32 (&a)[4], u64 b, Widen widen) {
   in_warpgroup(thread).state<Accumulators>();
   struct Operands {
     void* d;
@@ -89,7 +89,7 @@ void start(Thread& thread, void* d, int n, const u32 (&a)[4], u64 b, bool intege
     auto& products = thread.warp.state<Products>();
     if (!products.fenced) fault("the first wgmma has no wgmma.fence before it");
     if (n % 8 != 0 || n > 256) fault("reserved value: wgmma has no shape with n = {}", n);
-    Product product{SharedMatrix::for_wgmma(b, n, 32), static_cast<unsigned>(n), products.groups, integers};
+    Product product{SharedMatrix::for_wgmma(b, n, 32), static_cast<unsigned>(n), products.groups, widen};
     for (unsigned lane = 0; lane < kWarpLanes; ++lane) {
       if (lanes[lane].b != b) fault("wgmma has another descriptor in lane {}", lane);
       std::copy_n(lanes[lane].a, 4, product.a[lane].begin());
@@ -107,9 +107,17 @@ void wgmma_fence() {
   whole_warp_alike(thread, "wgmma.fence", 0, [&] { thread.warp.state<Products>().fenced = true; });
 }
 
-void wgmma_mma_async(float* d, int n, const u32 (&a)[4], u64 b) { start(TB_CALLER(), d, n, a, b, false); }
+void wgmma_mma_async(float* d, int n, const u32 (&a)[4], u64 b) {
+  start(TB_CALLER(), d, n, a, b, bf16_to_float);
+}
 
-void wgmma_mma_async_bytes(int* d, int n, const u32 (&a)[4], u64 b) { start(TB_CALLER(), d, n, a, b, true); }
+void wgmma_mma_async_f16(float* d, int n, const u32 (&a)[4], u64 b) {
+  start(TB_CALLER(), d, n, a, b, f16_to_float);
+}
+
+void wgmma_mma_async_bytes(int* d, int n, const u32 (&a)[4], u64 b) {
+  start(TB_CALLER(), d, n, a, b, nullptr);
+}
 
 void wgmma_commit() {
   Thread& thread = in_warpgroup(TB_CALLER());
@@ -123,7 +131,8 @@ void wgmma_wait_group(int pending) {
     for (auto& queue = products.pending; !queue.empty() && queue.front().group + pending < products.groups;
          queue.pop_front()) {
       const Product& product = queue.front();
-      (product.integers ? add_integers : add_floats)(product, product.b.finish_reading(thread.block.shared));
+      (product.widen == nullptr ? add_integers : add_floats)(product,
+                                                             product.b.finish_reading(thread.block.shared));
     }
   });
 }

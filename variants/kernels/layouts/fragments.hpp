@@ -21,10 +21,14 @@
 //
 // Scales. For each g in turn and each block along the unit: the scale of row 2g, then that of row 2g + 1.
 // E8M0 is unchanged. E4M3 becomes bits 11 to 4 of the bf16 that is 2^118 times its size, whose other bits are
-// always 0x7000; a zero or a sign goes into the codes.
+// always 0x7000; a zero or a sign goes into the codes. As bits 14 to 7 of an fp16, they are 2^6 times its
+// size.
 //
 // After the last unit of MXFP4 come 16 bytes. Their first word is 1 if the matrix is wide: if some block has
-// a scale outside the range below, which one multiplication can apply.
+// a scale outside the range below, which one multiplication can apply in bf16.
+//
+// fp16 has a far smaller range. A packer for fp16 sets the second word's first byte to 1, and its next byte
+// to 1 if the matrix is wide in fp16. So weights that were packed for either type are right in both.
 #pragma once
 
 #include <tilebook/kernel.hpp>
@@ -34,7 +38,11 @@ namespace tilebook::fragments {
 constexpr int kSlabRows = 16;
 constexpr int kUnitColumns = 64;
 constexpr int kCodeBytes = 512;
-constexpr int kHeadroom = 16;  // E8M0 scales from 2^(kHeadroom - 125) to 2^(kHeadroom + 1) are not wide
+constexpr int kHeadroom = 16;    // E8M0 scales from 2^(kHeadroom - 125) to 2^(kHeadroom + 1) are not wide
+constexpr int kF16Headroom = 8;  // in fp16, those from 2^(kF16Headroom - 23) to 2^(kF16Headroom + 1)
+
+// The exponent field of the fp16 factor for an E8M0 scale. It wraps round outside that range.
+TB_CONSTEXPR u32 f16_exponent(u32 scale) { return (scale + 30 - kF16Headroom) % 32; }
 
 // With one scale for each `block` columns.
 TB_CONSTEXPR int unit_bytes(int block) { return kCodeBytes + kSlabRows * kUnitColumns / block; }

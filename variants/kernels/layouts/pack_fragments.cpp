@@ -1,6 +1,5 @@
 // Packers for the `fragments` layout. An item is one lane's share of one unit.
-#include <tilebook/formats.hpp>
-
+#include "../parts/element.hpp"
 #include "fragments.hpp"
 
 using namespace tilebook;
@@ -20,17 +19,26 @@ TB_FN bool is_wide(u32 scale, u32 codes) {
   return scale > fragments::kHeadroom + 128 || (scale < fragments::kHeadroom + 2 && (codes & 0x77) != 0);
 }
 
+TB_FN bool is_wide_in_f16(u32 scale, u32 codes) {
+  const bool in_range = scale >= fragments::kF16Headroom + 104 && scale <= fragments::kF16Headroom + 128;
+  return (codes & 0x77) != 0 ? !in_range : fragments::f16_exponent(scale) == 31;
+}
+
+struct Wideness {
+  bool in_bf16, in_f16;
+};
+
 TB_FN u8 lifted(u8 scale) {
   return static_cast<u8>(float_to_bf16(e4m3_to_float(scale & 0x7F) * power_of_two(118)) >> 4);
 }
 
 // Returns whether the lane's share is wide.
 template <int BLOCK>
-TB_FN bool pack_lane(const RowPair& source, u8* units, i64 item, int k) {
+TB_FN Wideness pack_lane(const RowPair& source, u8* units, i64 item, int k) {
   const int lane = static_cast<int>(item % 32);
   const int k0 = static_cast<int>(item / 32 % (k / 64)) * 64;
   u8* const unit = units + item / 32 * fragments::unit_bytes(BLOCK);
-  bool wide = false;
+  Wideness wide{};
   for (int step = 0; step < 4; ++step) {
     u32 word = 0;
     for (int pair = 0; pair < 4; ++pair) {
@@ -39,7 +47,8 @@ TB_FN bool pack_lane(const RowPair& source, u8* units, i64 item, int k) {
       const u32 scale = source.scales[pair % 2][element / BLOCK];
       u32 byte = source.codes[pair % 2][element / 2];
       if (BLOCK == 16) byte = (scale & 0x7F) == 0 ? 0 : byte ^ (scale >> 7) * 0x88;
-      wide = wide || (BLOCK == 32 && is_wide(scale, byte));
+      wide.in_bf16 = wide.in_bf16 || (BLOCK == 32 && is_wide(scale, byte));
+      if (kF16 && BLOCK == 32 && is_wide_in_f16(scale, byte)) wide.in_f16 = true;
       for (int bit = 0; bit < 8; ++bit)
         word |= ((byte >> bit) & 1) << fragments::code_bit(pair, bit / 4, bit % 4);
     }
@@ -62,8 +71,11 @@ TB_FN i64 pair_of(i64 item, int k) { return item / 32 / (k / 64) * 8 + item % 32
 TB_KERNEL(pack_mxfp4, const u8* b, const u8* scales, u8* units, int n, int k) {
   TB_FOR_EACH (item, i64{n} * k / 32) {
     const i64 row = 2 * pair_of(item, k);
-    if (pack_lane<32>({{b, b}, {scales, scales}, {row, row + 1}}, units, item, k))
-      units[i64{n} * k / 32 * 17] = 1;
+    const Wideness wide = pack_lane<32>({{b, b}, {scales, scales}, {row, row + 1}}, units, item, k);
+    u8* const flags = units + i64{n} * k / 32 * 17;
+    if (wide.in_bf16) flags[0] = 1;
+    if (kF16 && item == 0) flags[4] = 1;
+    if (wide.in_f16) flags[5] = 1;
   }
 }
 

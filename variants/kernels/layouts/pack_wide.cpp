@@ -1,4 +1,5 @@
 // Packers for the baselines' layouts: 4-bit operands as 16-bit ones.
+#include "../parts/element.hpp"
 #include "plain.hpp"
 
 using namespace tilebook;
@@ -16,14 +17,14 @@ TB_KERNEL(widen_mxfp4, const u8* codes, const u8* scales, u16* wide, int rows, i
   TB_FOR_EACH (i, i64{rows} * k) wide[i] = float_to_bf16(static_cast<float>(Mxfp4Operand{codes, scales}[i]));
 }
 
-// A linear layer as it is served in bf16, with the row's scale rounded into each weight. `size` is the number
-// of columns for each scale.
+// A linear layer as it is served unquantized, with the row's scale rounded into each weight. `size` is the
+// number of columns for each scale.
 TB_KERNEL(widen_layer, const u8* codes, const u8* scales, const float* row_scale, const float* bias,
           u16* wide, u16* wide_bias, int n, int k, int size) {
   TB_FOR_EACH (i, i64{n} * k) {
     const double weight = size == 32 ? Mxfp4Operand{codes, scales}[i] : Nvfp4Operand{codes, scales}[i];
-    wide[i] = float_to_bf16(static_cast<float>(weight * row_scale[i / k]));
-    if (i < n) wide_bias[i] = float_to_bf16(bias[i]);
+    wide[i] = float_to_element(static_cast<float>(weight * row_scale[i / k]));
+    if (i < n) wide_bias[i] = float_to_element(bias[i]);
   }
 }
 

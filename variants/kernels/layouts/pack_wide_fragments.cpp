@@ -1,5 +1,6 @@
-// Packs FP4 weights as bf16, in the order of the `fragments` layout: a unit is four steps of 512 bytes, and
-// in each a lane has its four pairs.
+// Packs FP4 weights as elements, in the order of the `fragments` layout: a unit is four steps of 512 bytes,
+// and in each a lane has its four pairs.
+#include "../parts/element.hpp"
 #include "plain.hpp"
 
 using namespace tilebook;
@@ -11,7 +12,7 @@ TB_KERNEL(widen, const u8* codes, const u8* scales, u32* units, int n, int k, in
     const i64 row = step / (k / 16) * 16 + lane / 4 * 2 + pair % 2;
     const i64 first = row * k + step % (k / 16) * 16 + lane % 4 * 2 + pair / 2 * 8;
     const auto bits = [&](i64 i) -> u32 {
-      return float_to_bf16(
+      return float_to_element(
           static_cast<float>(size == 32 ? Mxfp4Operand{codes, scales}[i] : Nvfp4Operand{codes, scales}[i]));
     };
     units[item] = bits(first) | bits(first + 1) << 16;

@@ -1,8 +1,9 @@
 // Standard normal activations, and standard normal weights quantized to MXFP4.
 #pragma once
 
-#include <tilebook/formats.hpp>
 #include <tilebook/random.hpp>
+
+#include "../parts/element.hpp"
 
 using namespace tilebook;
 
@@ -10,7 +11,7 @@ using namespace tilebook;
 TB_KERNEL(normal_activations, u16* a, int m, int k, int seed) {
   TB_FOR_EACH (group, i64{m} * k / 32) {
     Random random(seed, 1, group);
-    for (int i = 0; i < 32; ++i) a[32 * group + i] = float_to_bf16(random.normal());
+    for (int i = 0; i < 32; ++i) a[32 * group + i] = float_to_element(random.normal());
   }
 }
 

@@ -4,8 +4,9 @@
 // The sizes keep a layer's results near 1, where every op's tolerance leaves room for sums in fp32.
 #pragma once
 
-#include <tilebook/formats.hpp>
 #include <tilebook/random.hpp>
+
+#include "../parts/element.hpp"
 
 using namespace tilebook;
 
@@ -42,7 +43,7 @@ TB_FN u8 nvfp4_quantize(const float* values, u8* packed) {
 TB_KERNEL(outlier_activations, u16* a, int m, int k, int seed) {
   TB_FOR_EACH (i, i64{m} * k) {
     Random random(seed, 1, i);
-    a[i] = float_to_bf16(outlier_activation(seed, static_cast<int>(i % k), k, random));
+    a[i] = float_to_element(outlier_activation(seed, static_cast<int>(i % k), k, random));
   }
 }
 

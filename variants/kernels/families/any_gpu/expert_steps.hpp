@@ -1,8 +1,7 @@
 // The small kernels before and after the two products of a layer of experts, for CUDA and HIP.
 #pragma once
 
-#include <tilebook/formats.hpp>
-
+#include "../../parts/element.hpp"
 #include "../../parts/experts/routing.hpp"
 
 #ifdef __HIP__
@@ -70,6 +69,8 @@ __global__ __launch_bounds__(128) void combine(const float* parts, const int* ro
       total[3] += factor * part[i].w;
     }
   }
-  const auto pair = [&](int i) { return float_to_bf16(total[i]) | u32{float_to_bf16(total[i + 1])} << 16; };
+  const auto pair = [&](int i) {
+    return float_to_element(total[i]) | u32{float_to_element(total[i + 1])} << 16;
+  };
   *reinterpret_cast<uint2*>(y + i64{blockIdx.x} * h + column) = make_uint2(pair(0), pair(2));
 }

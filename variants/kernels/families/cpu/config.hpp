@@ -1,9 +1,8 @@
 // What the CPU families make of the axis ISA: its instruction set, and the weight formats in its vectors.
 #pragma once
 
-#include <tilebook/formats.hpp>
-
 #include "../../parts/cpu/tiles.hpp"
+#include "../../parts/element.hpp"
 
 #if defined(TB_ISA_portable)
 #include "../../parts/cpu/portable.hpp"
@@ -26,6 +25,13 @@ constexpr int kPanelVectors = Sums::kVectors;
 
 // Subtracting zero, unlike adding it, changes no value and so costs nothing.
 TB_FN Floats splat(float value) { return value - Floats{}; }
+
+TB_FN Floats load_elements(const u16* elements) {
+  const auto bits = load<Halves>(elements);
+  return kF16 ? from_f16(bits) : bit_cast<Floats>(__builtin_convertvector(bits, Words) << 16);
+}
+
+TB_FN Halves to_elements(Floats values) { return kF16 ? to_f16(values) : to_bf16(values); }
 
 // A format's `scales` are those of a vector of rows, divided by its kScaleDivisor.
 struct Mxfp4 : PanelUnit<32> {

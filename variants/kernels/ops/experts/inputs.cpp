@@ -1,7 +1,7 @@
 // The input sets of the experts' ops. In each kernel, `size` is the number of columns for each scale, and
 // `down` is 1 for the second product.
 //
-// The second product's weights are small. A hidden value that is close to a tie may round to the other bf16
+// The second product's weights are small. A hidden value that is close to a tie may round to the other 16-bit
 // number than the reference's, and that must stay well within the tolerance.
 #include "../normal_inputs.hpp"
 
@@ -34,9 +34,11 @@ TB_FN void route(i64 token, i64* index, float* weights, int experts, int top_k, 
 }
 
 // In the hard set, each block of the first product's columns and each row of the second has scales of its own
-// size, which the tokens and the row's scale undo.
+// size, which the tokens and the row's scale undo. In fp16 the tokens and the baseline's weights must hold
+// them.
 TB_FN int shift_of(int seed, int down, i64 place, int size) {
   Random random(seed, 7 + down, place);
+  if (size == 32 && kF16) return random.between(down != 0 ? -22 : -12, 12);
   return size == 32 ? random.between(-60, 60) : random.between(-8, 6);
 }
 
@@ -111,7 +113,8 @@ TB_KERNEL(normal_factors, float* row_scale, float* bias, int n, int k, int seed,
 
 TB_KERNEL(hard_tokens, u16* x, int m, int k, int seed, int size) {
   TB_FOR_EACH (i, i64{m} * k)
-    x[i] = float_to_bf16(Random(seed, 1, i).normal() * power_of_two(-shift_of(seed, 0, i % k / size, size)));
+    x[i] =
+        float_to_element(Random(seed, 1, i).normal() * power_of_two(-shift_of(seed, 0, i % k / size, size)));
 }
 
 // Every code, and one block in 16 with the scale byte 0.

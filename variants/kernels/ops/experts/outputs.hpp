@@ -2,9 +2,9 @@
 // those of one pair of weight rows, with their scales and biases applied.
 #pragma once
 
-#include <tilebook/formats.hpp>
 #include <tilebook/gpu.hpp>
 
+#include "../../parts/element.hpp"
 #include "activation.hpp"
 
 namespace tilebook::experts {
@@ -16,10 +16,10 @@ struct HiddenOutput {
 
   TB_FN void store(i64 slot, int pair, float x, float y) const {
     if constexpr (kGated) {
-      hidden[slot * width + pair] = float_to_bf16(gated(x, y, limit));
+      hidden[slot * width + pair] = float_to_element(gated(x, y, limit));
     } else {
       reinterpret_cast<u32*>(hidden + slot * width)[pair] =
-          float_to_bf16(ungated(x)) | u32{float_to_bf16(ungated(y))} << 16;
+          float_to_element(ungated(x)) | u32{float_to_element(ungated(y))} << 16;
     }
   }
 };

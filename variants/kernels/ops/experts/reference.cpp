@@ -1,5 +1,6 @@
 // The definition of the experts' ops, for every back end. It shares no code with their candidates.
 #include "../reference.hpp"
+#include "../../parts/element.hpp"
 
 using namespace tilebook;
 
@@ -77,7 +78,7 @@ TB_KERNEL(multiply, const u16* a, const u8* codes, const u8* scales, const int* 
   const int rows = starts[at.z + 1] - starts[at.z];
   if (i64{at.x} * kReferenceTile >= rows) return;
   const i64 before = i64{at.z} * n * k;
-  TB_REFERENCE_PRODUCT(Bf16Operand{a + first * k}, Operand{codes + before / 2, scales + before / BLOCK},
+  TB_REFERENCE_PRODUCT(ElementOperand{a + first * k}, Operand{codes + before / 2, scales + before / BLOCK},
                        sums + first * n, rows, n, k);
 }
 
@@ -94,7 +95,7 @@ TB_KERNEL(activate, const float* sums, const float* row_scale, const float* bias
     };
     const double value = activation == "relu2" ? larger(sum(column), 0.0) * sum(column)
                                                : gated(sum(2 * column), sum(2 * column + 1), limit);
-    hidden[row * width + column] = float_to_bf16(static_cast<float>(value));
+    hidden[row * width + column] = float_to_element(static_cast<float>(value));
   }
 }
 
@@ -107,6 +108,6 @@ TB_KERNEL(combine, const float* sums, const float* row_scale, const float* bias,
       const i64 j = index[slot] * h + i % h;
       total += weights[slot] * (double{sums[i64{row_of[slot]} * h + i % h]} * row_scale[j] + bias[j]);
     }
-    y[i] = float_to_bf16(static_cast<float>(total));
+    y[i] = float_to_element(static_cast<float>(total));
   }
 }

@@ -2,7 +2,8 @@
 //
 // `normal` is a layer as a quantizer would make it. `hard` has every code, scales over the format's range, a
 // scale for each row, and outliers among the activations. A block of K is scaled up in A by as much as it is
-// scaled down in the weights, so that every block shows in the result.
+// scaled down in the weights, so that every block shows in the result. fp16 has too little range for
+// that in MXFP4, so there each row is scaled too, and its `row_scale` undoes it.
 #include "../normal_inputs.hpp"
 #include "../outlier_inputs.hpp"
 
@@ -21,7 +22,12 @@ TB_FN float inverse_root(int k) {
 // The exponent of the weights' scales in a block of `size` columns.
 TB_FN int shift_of(int seed, int column, int size) {
   Random random(seed, 0, column / size);
-  return size == 32 ? random.between(-60, 60) : random.between(-9, 8);
+  return size == 32 && !kF16 ? random.between(-60, 60) : random.between(-9, 8);
+}
+
+// What a whole row adds to that exponent.
+TB_FN int row_shift(int seed, i64 row, int size) {
+  return size == 32 && kF16 ? Random(seed, 6, row).between(-60, 60) : 0;
 }
 
 // Activations there are a thousand times their neighbours, and meet zero weights.
@@ -59,7 +65,8 @@ TB_KERNEL(hard_activations, u16* a, int m, int k, int seed, int size) {
   TB_FOR_EACH (i, i64{m} * k) {
     const int column = static_cast<int>(i % k);
     const int exponent = (is_outlier(seed, column) ? 10 : 0) - shift_of(seed, column, size);
-    a[i] = float_to_bf16(Random(seed, 1, i).normal() * power_of_two(exponent));
+    a[i] =
+        float_to_element(Random(seed, 1, i).normal() * power_of_two(kF16 ? smaller(exponent, 13) : exponent));
   }
 }
 
@@ -67,7 +74,7 @@ TB_KERNEL(hard_weights, u8* b, u8* scales, int n, int k, int seed, int size) {
   TB_FOR_EACH (group, i64{n} * k / size) {
     Random random(seed, 2, group);
     const int first = static_cast<int>(group * size % k);
-    const int shift = shift_of(seed, first, size);
+    const int shift = shift_of(seed, first, size) + row_shift(seed, group * size / k, size);
     const u8 scale = size == 32 ? static_cast<u8>(127 + shift + random.between(-1, 1))
                                 : float_to_e4m3((1 + random.uniform()) * power_of_two(shift));
     scales[group] = random.between(0, 15) == 0 ? 0 : scale;
@@ -79,10 +86,11 @@ TB_KERNEL(hard_weights, u8* b, u8* scales, int n, int k, int seed, int size) {
   }
 }
 
-TB_KERNEL(hard_rows, float* row_scale, float* bias, int n, int k, int seed) {
+TB_KERNEL(hard_rows, float* row_scale, float* bias, int n, int k, int seed, int size) {
   TB_FOR_EACH (row, n) {
     Random random(seed, 4, row);
-    row_scale[row] = inverse_root(k) * (0.25F + 0.75F * random.uniform());
+    row_scale[row] =
+        inverse_root(k) * (0.25F + 0.75F * random.uniform()) * power_of_two(-row_shift(seed, row, size));
     bias[row] = random.normal();
   }
 }

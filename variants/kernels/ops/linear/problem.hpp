@@ -23,7 +23,7 @@ struct LinearProblem {
     float2 scale, bias;
 
     TB_FN void store(u32 token, float x, float y) const {
-      column[u64{token} * stride] = ptx::cvt_bf16x2(x * scale.x + bias.x, y * scale.y + bias.y);
+      column[u64{token} * stride] = to_elements(x * scale.x + bias.x, y * scale.y + bias.y);
     }
   };
 

@@ -48,6 +48,8 @@ TB_FN Halves to_f16(Floats values) {
   return bit_cast<Halves>(_mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
 }
 
+TB_FN Floats from_f16(Halves bits) { return _mm256_cvtph_ps(bit_cast<__m128i>(bits)); }
+
 // A doubled value is moved to the top of its lane, which takes one instruction less than extending its sign.
 constexpr float kColumnFactor = 0x1p25F;
 

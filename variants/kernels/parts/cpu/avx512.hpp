@@ -53,6 +53,8 @@ TB_FN Halves to_f16(Floats values) {
   return bit_cast<Halves>(_mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
 }
 
+TB_FN Floats from_f16(Halves bits) { return _mm512_cvtph_ps(bit_cast<__m256i>(bits)); }
+
 constexpr float kColumnFactor = 1;
 
 TB_FN Words read_quad(const u8* codes, int half) { return load<Words>(codes) >> (4 * half); }

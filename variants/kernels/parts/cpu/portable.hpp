@@ -72,6 +72,10 @@ TB_FN Halves to_f16(Floats values) {
                 float_to_f16(values[3])};
 }
 
+TB_FN Floats from_f16(Halves bits) {
+  return Floats{f16_to_float(bits[0]), f16_to_float(bits[1]), f16_to_float(bits[2]), f16_to_float(bits[3])};
+}
+
 constexpr float kColumnFactor = 2;
 
 TB_FN Words read_quad(const u8* codes, int half) {

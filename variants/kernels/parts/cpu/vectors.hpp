@@ -10,7 +10,7 @@
 //   add_products(dot, w, a), total(dot), multiply_add(a, b, c)
 //   widen_bytes(bytes)     a byte for every lane
 //   load_e4m3(bytes)       a scale for every lane, divided by kE4m3Divisor
-//   to_f16(values)
+//   to_f16(values), from_f16(bits)
 //   read_quad(codes, half) the low (0) or high (1) nibbles of 4 bytes a lane, in any form that suits the next
 //   quad_column(quad, j)   the value of the jth of them in every lane, times kColumnFactor
 #pragma once

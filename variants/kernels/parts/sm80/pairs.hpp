@@ -1,7 +1,11 @@
-// Arithmetic on pairs of bf16 values, in the fewest instructions that the architecture has.
+// Arithmetic on pairs of 16-bit values, in the fewest instructions that the architecture has. They are bf16
+// unless a function is named for elements.
 #pragma once
 
 #include <tilebook/ptx/math.hpp>
+#include <tilebook/ptx/mma.hpp>
+
+#include "../element.hpp"
 
 namespace tilebook::cuda {
 
@@ -22,6 +26,17 @@ TB_FN u32 multiply(u32 a, u32 b) {
 #else
   return ptx::fma_bf16x2(a, b, both(0x8000));
 #endif
+}
+
+TB_FN u32 multiply_elements(u32 a, u32 b) { return kF16 ? ptx::mul_f16x2(a, b) : multiply(a, b); }
+
+TB_FN u32 to_elements(float low, float high) {
+  return kF16 ? ptx::cvt_f16x2(low, high) : ptx::cvt_bf16x2(low, high);
+}
+
+// d[0..3] += a (16x16) times b (16x8).
+TB_FN void mma_elements(float* d, const u32 (&a)[4], u32 b0, u32 b1) {
+  kF16 ? ptx::mma_m16n8k16_f16(d, a, b0, b1) : ptx::mma_m16n8k16_bf16(d, a, b0, b1);
 }
 
 // The larger magnitudes, with any sign.

@@ -99,17 +99,27 @@ TB_FN void multiply_unit(const typename Plan::Unit (&unit)[Plan::kSlabs], u32 op
   TB_UNROLL
   for (int i = 0; i < 2 * kTokenTiles; ++i)
     ptx::ldmatrix_x4(tokens[i / 2][i % 2], operands + i / 2 * stride + i % 2 * 64);
-  TB_UNROLL
-  for (int slab = 0; slab < kSlabs; ++slab) {
-    Operands weights;
-    if constexpr (kWide) Weights::unpack(unit[slab].codes, unit[slab].scales, weights);
+  if constexpr (kWide && kByBlocks<Weights>) {
     TB_UNROLL
-    for (int step = 0; step < 4; ++step) {
-      if constexpr (!kWide) Weights::unpack_step(unit[slab].codes, unit[slab].scales, step, weights[step]);
+    for (int i = 0; i < 2 * kSlabs; ++i) {
+      const typename Weights::Block block(unit[i / 2].codes, unit[i / 2].scales, i % 2);
       TB_UNROLL
-      for (int tile = 0; tile < kTokenTiles; ++tile) {
-        const u32* const pair = &tokens[tile][step / 2][step % 2 * 2];
-        ptx::mma_m16n8k16_bf16(&sums[slab][4 * tile], weights[step], pair[0], pair[1]);
+      for (int tile = 0; tile < kTokenTiles; ++tile)
+        block.multiply(tokens[tile][i % 2], &sums[i / 2][4 * tile]);
+    }
+  } else {
+    TB_UNROLL
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      Operands weights;
+      if constexpr (kWide) Weights::unpack(unit[slab].codes, unit[slab].scales, weights);
+      TB_UNROLL
+      for (int step = 0; step < 4; ++step) {
+        if constexpr (!kWide) Weights::unpack_step(unit[slab].codes, unit[slab].scales, step, weights[step]);
+        TB_UNROLL
+        for (int tile = 0; tile < kTokenTiles; ++tile) {
+          const u32* const pair = &tokens[tile][step / 2][step % 2 * 2];
+          mma_elements(&sums[slab][4 * tile], weights[step], pair[0], pair[1]);
+        }
       }
     }
   }

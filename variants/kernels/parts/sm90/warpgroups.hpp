@@ -58,6 +58,15 @@ struct Unit {
   }
 };
 
+template <int kSums>
+TB_FN void wgmma_elements(float (&sums)[kSums], const u32 (&weights)[4], u64 tokens) {
+  if constexpr (kF16) {
+    ptx::wgmma_f16(sums, weights, tokens);
+  } else {
+    ptx::wgmma_bf16(sums, weights, tokens);
+  }
+}
+
 // Issues `count` of a unit's matrix steps, from `first` on, as one group.
 template <int kSlabs, int kSums>
 TB_FN void issue(Operands (&operands)[kSlabs], int first, int count, u64 tokens,
@@ -70,9 +79,32 @@ TB_FN void issue(Operands (&operands)[kSlabs], int first, int count, u64 tokens,
   ptx::wgmma_fence();
   TB_UNROLL
   for (int i = first * kSlabs; i < (first + count) * kSlabs; ++i) {
-    ptx::wgmma_bf16(sums[i % kSlabs], operands[i % kSlabs][i / kSlabs], tokens + i / kSlabs * 2);
+    wgmma_elements(sums[i % kSlabs], operands[i % kSlabs][i / kSlabs], tokens + i / kSlabs * 2);
   }
   ptx::wgmma_commit();
+}
+
+// By mma.sync, whose sums lie as wgmma's do: there are no registers for a second tile of wgmma's.
+template <class Plan>
+TB_FN void multiply_blocks(const Unit<Plan>& unit, const u8* tokens, int lane,
+                           float (&sums)[Plan::kSlabs][Plan::kTileM / 2]) {
+  TB_NO_UNROLL
+  for (int half = 0; half < 2; ++half) {
+    u32 row = shared_address(tokens) + lane % 8 * 128 + ((4 * half + lane / 8) ^ lane % 8) * 16;
+    TB_UNROLL
+    for (int slab = 0; slab < Plan::kSlabs; ++slab) {
+      const typename Plan::Weights::Block block(unit.codes[slab], unit.scales[slab], half);
+      TB_UNROLL
+      for (int tile = 0; tile < Plan::kTileM / 8; ++tile) {
+        // This adds 0, but waits for an earlier tile. The assembler would otherwise start them all, and
+        // spill.
+        if (tile >= 4 && tile % 2 == 0) row += bit_cast<u32>(sums[slab][4 * tile - 9]) & threadIdx.y;
+        u32 pairs[4];
+        ptx::ldmatrix_x4(pairs, row + 1024 * tile);
+        block.multiply(pairs, &sums[slab][4 * tile]);
+      }
+    }
+  }
 }
 
 // One of the current stage's units, for any scales, and with nothing overlapped.
@@ -81,14 +113,18 @@ TB_FN void multiply_wide_unit(const Ring<Plan>& ring, u32 warp, int lane, int in
                               float (&sums)[Plan::kSlabs][Plan::kTileM / 2]) {
   Unit<Plan> unit;
   unit.read(ring, warp, lane, index);
-  Operands operands[Plan::kSlabs];
-  TB_UNROLL
-  for (int slab = 0; slab < Plan::kSlabs; ++slab)
-    Plan::Weights::unpack(unit.codes[slab], unit.scales[slab], operands[slab]);
-  pin_all(sums);
-  issue(operands, 0, 4, swizzled_rows(ring.tokens() + index * Plan::kTileM * 128), sums);
-  ptx::wgmma_wait<0>();
-  pin_all(sums);
+  if constexpr (kByBlocks<typename Plan::Weights>) {
+    multiply_blocks(unit, ring.tokens() + index * Plan::kTileM * 128, lane, sums);
+  } else {
+    Operands operands[Plan::kSlabs];
+    TB_UNROLL
+    for (int slab = 0; slab < Plan::kSlabs; ++slab)
+      Plan::Weights::unpack(unit.codes[slab], unit.scales[slab], operands[slab]);
+    pin_all(sums);
+    issue(operands, 0, 4, swizzled_rows(ring.tokens() + index * Plan::kTileM * 128), sums);
+    ptx::wgmma_wait<0>();
+    pin_all(sums);
+  }
 }
 
 // Each team finishes a share of the tokens, and gets the others' sums for them through the ring's memory,

@@ -9,6 +9,7 @@ inline u32 mov_low_twice(u32 pair) { return (pair & 0xFFFF) * 0x10001; }
 inline u32 mov_high_twice(u32 pair) { return (pair >> 16) * 0x10001; }
 TB_ENGINE u32 fma_bf16x2(u32 a, u32 b, u32 c);
 TB_ENGINE u32 mul_bf16x2(u32 a, u32 b);
+TB_ENGINE u32 mul_f16x2(u32 a, u32 b);
 TB_ENGINE u32 max_bf16x2(u32 a, u32 b);
 TB_ENGINE u32 min_bf16x2(u32 a, u32 b);
 TB_ENGINE u32 max_xorsign_abs_bf16x2(u32 a, u32 b);

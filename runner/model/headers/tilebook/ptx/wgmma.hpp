@@ -8,6 +8,7 @@ TB_ENGINE void wgmma_fence();
 TB_ENGINE void wgmma_commit();
 TB_ENGINE void wgmma_wait_group(int pending);
 TB_ENGINE void wgmma_mma_async(float* d, int n, const u32 (&a)[4], u64 b);
+TB_ENGINE void wgmma_mma_async_f16(float* d, int n, const u32 (&a)[4], u64 b);
 TB_ENGINE void wgmma_mma_async_bytes(int* d, int n, const u32 (&a)[4], u64 b);
 
 template <int PENDING>
@@ -22,6 +23,11 @@ TB_FN void pin(u32& /*value*/) {}
 template <int SUMS>
 TB_FN void wgmma_bf16(float (&d)[SUMS], const u32 (&a)[4], u64 b) {
   wgmma_mma_async(d, 2 * SUMS, a, b);
+}
+
+template <int SUMS>
+TB_FN void wgmma_f16(float (&d)[SUMS], const u32 (&a)[4], u64 b) {
+  wgmma_mma_async_f16(d, 2 * SUMS, a, b);
 }
 
 template <int SUMS>

@@ -12,7 +12,7 @@ namespace {
 
 // The activations of a tile's slots, where each row of the source serves `sharers` slots.
 struct GatheredRows {
-  Bf16Rows source;
+  ElementRows source;
   const int* slots;
   int sharers, groups;
 
@@ -34,7 +34,7 @@ struct AlternateRows {
 };
 
 template <class Output>
-TB_FN void multiply_tile(const Bf16s* values, int sharers, Fp4Rows<BLOCK> weights, const float* row_scale,
+TB_FN void multiply_tile(const Elements* values, int sharers, Fp4Rows<BLOCK> weights, const float* row_scale,
                          const float* bias, const Tile* tiles, const int* slot_at, int n, int k,
                          const Output& output) {
   const Tile tile = tiles[blockIdx.y];
@@ -55,7 +55,7 @@ TB_FN void multiply_tile(const Bf16s* values, int sharers, Fp4Rows<BLOCK> weight
 }  // namespace
 
 extern "C" __global__ void __launch_bounds__(kThreads)
-    multiply_up(const Bf16s* x, const Codes* codes, const u8* scales, const float* row_scale,
+    multiply_up(const Elements* x, const Codes* codes, const u8* scales, const float* row_scale,
                 const float* bias, const Tile* tiles, const int* slot_at, u16* hidden, float limit, int top_k,
                 int h, int width) {
   multiply_tile(x, top_k, {codes, scales}, row_scale, bias, tiles, slot_at, kGated ? 2 * width : width, h,
@@ -63,7 +63,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads)
-    multiply_down(const Bf16s* hidden, const Codes* codes, const u8* scales, const float* row_scale,
+    multiply_down(const Elements* hidden, const Codes* codes, const u8* scales, const float* row_scale,
                   const float* bias, const Tile* tiles, const int* slot_at, float* parts, int h, int width) {
   multiply_tile(hidden, 1, {codes, scales}, row_scale, bias, tiles, slot_at, h, width, PartsOutput{parts, h});
 }

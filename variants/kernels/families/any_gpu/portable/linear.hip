@@ -4,10 +4,10 @@ using namespace tilebook;
 using namespace tilebook::portable;
 
 extern "C" __global__ void __launch_bounds__(kThreads)
-    gemm(const Bf16s* a, const Codes* b, const u8* b_scale, const float* row_scale, const float* bias, u16* c,
-         int m, int n, int k) {
-  multiply(Bf16Rows{a}, Matrices<Fp4Rows<BLOCK>, 1>{{{b, b_scale}}}, m, n, k,
+    gemm(const Elements* a, const Codes* b, const u8* b_scale, const float* row_scale, const float* bias,
+         u16* c, int m, int n, int k) {
+  multiply(ElementRows{a}, Matrices<Fp4Rows<BLOCK>, 1>{{{b, b_scale}}}, m, n, k,
            [&](i64 index, i64 column, const float* sums) {
-             c[index] = float_to_bf16(sums[0] * row_scale[column] + bias[column]);
+             c[index] = float_to_element(sums[0] * row_scale[column] + bias[column]);
            });
 }

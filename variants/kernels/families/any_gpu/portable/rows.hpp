@@ -1,8 +1,9 @@
 // Operands in the plain layout, read 32 values at a time and unpacked exactly.
 #pragma once
 
-#include <tilebook/formats.hpp>
 #include <tilebook/gpu.hpp>
+
+#include "../../../parts/element.hpp"
 
 namespace tilebook::portable {
 
@@ -17,7 +18,7 @@ struct alignas(16) Run {
   T items[kCount];
 };
 
-using Bf16s = Run<u16, kGroup>;
+using Elements = Run<u16, kGroup>;
 using Codes = Run<u8, kGroup / 2>;
 
 // The first 16 codes have the scale `low`, and the others `high`.
@@ -30,24 +31,24 @@ TB_FN Group unpack(const Codes& codes, float low, float high) {
 }
 
 // Each `load` takes a group's index in the whole matrix.
-struct Bf16Rows {
-  const Bf16s* values;
+struct ElementRows {
+  const Elements* values;
 
   TB_FN Group load(i64 index) const {
-    const Bf16s bits = values[index];
+    const Elements bits = values[index];
     Group group;
     TB_UNROLL
-    for (int i = 0; i < kGroup; ++i) group.values[i] = bf16_to_float(bits.items[i]);
+    for (int i = 0; i < kGroup; ++i) group.values[i] = element_to_float(bits.items[i]);
     return group;
   }
 };
 
 // bf16 that is rounded to MXFP4 on the way.
 struct RoundedRows {
-  const Bf16s* values;
+  const Elements* values;
 
   TB_FN Group load(i64 index) const {
-    const Bf16s bits = values[index];
+    const Elements bits = values[index];
     Codes codes;
     const float scale = e8m0_to_float(mxfp4_quantize(bits.items, codes.items));
     return unpack(codes, scale, scale);

@@ -69,8 +69,7 @@ extern "C" void gather(Block at, const u16* x, const Tile* tiles, const int* slo
   for (int row = 0; row < tile.rows; ++row) {
     const u16* const token = x + i64{slot_at[tile.first_row + row] / top_k} * h;
     for (int i = 0; i < h; i += kLanes) {
-      store(block_of(tokens, tile, h, row, i / BLOCK) + i % BLOCK,
-            __builtin_convertvector(load<Halves>(token + i), Words) << 16);
+      store(block_of(tokens, tile, h, row, i / BLOCK) + i % BLOCK, load_elements(token + i));
     }
   }
 }
@@ -86,7 +85,7 @@ extern "C" void multiply_up(Block at, const float* tokens, const u8* panels, con
                     const int column = (first + i) / kRowsForEach;
                     const float value = kGated ? gated(sums[i], sums[i + 1], limit) : ungated(sums[i]);
                     block_of(hidden, tile, width, row, column / BLOCK)[column % BLOCK] =
-                        bf16_to_float(float_to_bf16(value));
+                        element_to_float(float_to_element(value));
                   }
                 });
 }
@@ -111,7 +110,7 @@ TB_KERNEL(combine, const float* parts, const i64* index, const float* weights, u
         if (is_expert(index[slot], experts))
           total = multiply_add(load<Floats>(parts + slot * h + i), splat(weights[slot]), total);
       }
-      store(y + token * h + i, to_bf16(total));
+      store(y + token * h + i, to_elements(total));
     }
   }
 }

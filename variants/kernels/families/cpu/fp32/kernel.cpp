@@ -12,16 +12,17 @@ static_assert(sizeof(Row) == 4 * BLOCK, "family.toml sizes the workspace");
 struct StoreScaled {
   const float* row_scale;
   const float* bias;
-  StoreBf16 store;
+  u16* c;
+  int n;
 
-  TB_FN void operator()(i64 row, int panel, Sums sums) const {
+  TB_FN void operator()(i64 row, int panel, const Sums& sums) const {
     for (int v = 0; v < kPanelVectors; ++v) {
       const int column = panel * kPanelRows + v * kLanes;
-      if (column >= store.n) break;
-      sums.vectors[v] =
+      if (column >= n) break;
+      const Floats results =
           multiply_add(sums.vectors[v], load<Floats>(row_scale + column), load<Floats>(bias + column));
+      store(c + row * n + column, to_elements(results));
     }
-    store(row, panel, sums);
   }
 };
 
@@ -29,20 +30,18 @@ struct StoreScaled {
 
 extern "C" void prepare_rows(Block at, const u16* a, u8* rows, int m, int k) {
   prepare<BlockFormat>(at, reinterpret_cast<Row*>(rows), m, k, [a](Row& row, i64 block) {
-    for (int i = 0; i < BLOCK; i += kLanes) {
-      store(row.values + i, __builtin_convertvector(load<Halves>(a + block * BLOCK + i), Words) << 16);
-    }
+    for (int i = 0; i < BLOCK; i += kLanes) store(row.values + i, load_elements(a + block * BLOCK + i));
   });
 }
 
 extern "C" void gemm(Block at, const u8* rows, const u8* panels, float* partial, const float* row_scale,
                      const float* bias, u16* c, int m, int n, int k) {
   multiply<BlockFormat>(at, reinterpret_cast<const Row*>(rows), panels, reinterpret_cast<Sums*>(partial), m,
-                        ceil_div(n, kPanelRows), k, StoreScaled{row_scale, bias, {c, n}});
+                        ceil_div(n, kPanelRows), k, StoreScaled{row_scale, bias, c, n});
 }
 
 extern "C" void add_parts(Block at, const float* partial, const float* row_scale, const float* bias, u16* c,
                           int m, int n, int parts) {
   reduce(at, reinterpret_cast<const Sums*>(partial), m, ceil_div(n, kPanelRows), parts,
-         StoreScaled{row_scale, bias, {c, n}});
+         StoreScaled{row_scale, bias, c, n});
 }

@@ -8,6 +8,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "../../../parts/element.hpp"
+
 namespace {
 
 void check(cublasStatus_t status, const char* action) {
@@ -90,8 +92,8 @@ class Matmul {
   cublasLtMatmulAlgo_t algorithm_{};
 };
 
-// In bf16, with a value added to each column of C.
-class BiasedMatmul : Matmul<CUDA_R_16BF> {
+// In the element type, with a value added to each column of C.
+class BiasedMatmul : Matmul<tilebook::kF16 ? CUDA_R_16F : CUDA_R_16BF> {
  public:
   BiasedMatmul(int m, int n, int k, int rank, int workspace_bytes)
       : Matmul(m, n, k, rank, workspace_bytes, CUBLASLT_EPILOGUE_BIAS) {}

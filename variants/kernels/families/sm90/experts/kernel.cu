@@ -205,7 +205,7 @@ struct HiddenStore {
       return reinterpret_cast<u32*>(hidden + place_of(rows, job.first_row + LaneResults::row(i), 2 * pair));
     };
     results.store(job.rows, place(0), place(1), 8 * 32,
-                  [](float2 sums) { return ptx::cvt_bf16x2(ungated(sums.x), ungated(sums.y)); });
+                  [](float2 sums) { return to_elements(ungated(sums.x), ungated(sums.y)); });
   }
 
   // With a gate, a slab fills only half a sector of memory, and such stores are slow. So a warpgroup gathers
@@ -222,7 +222,7 @@ struct HiddenStore {
       for (int i = 0; i < smaller(4, TILE_M / 4); ++i) {
         const float2 sums = results.at(first / 4 + i);
         reinterpret_cast<u16*>(buffer + LaneResults::row(i) * kGatherRowBytes)[thread / 4] =
-            static_cast<u16>(ptx::cvt_bf16x2(gated(sums.x, sums.y, limit), 0));
+            static_cast<u16>(to_elements(gated(sums.x, sums.y, limit), 0));
       }
       ptx::bar_sync(2 + warpgroup, 128);
       if (first < job.rows - row) {

@@ -49,6 +49,12 @@ TB_FN u32 mul_bf16x2(u32 a, u32 b) {
   return result;
 }
 
+TB_FN u32 mul_f16x2(u32 a, u32 b) {
+  u32 result;
+  asm("mul.rn.f16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+  return result;
+}
+
 TB_FN u32 max_bf16x2(u32 a, u32 b) {
   u32 result;
   asm("max.bf16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));

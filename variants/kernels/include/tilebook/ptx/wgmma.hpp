@@ -60,13 +60,14 @@ TB_FN void pin(u32& value) { asm volatile("" : "+r"(value)::"memory"); }
   "{%0, %1, %2, %3" TB_FOURS_##N(TB_NAMES) "}, {%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B
 
 // d (64xN, N / 2 values a thread) += a (64x16, in registers) times b (Nx16 in shared memory, by its descriptor).
-#define TB_WGMMA(N, ...)                                                                                    \
-  TB_FN void wgmma_bf16(float (&d)[(N) / 2], const u32 (&a)[4], u64 b) {                                    \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.bf16.bf16 " TB_WGMMA_NAMES(N, __VA_ARGS__) \
-                 ", 1, 1, 1, 0;"                                                                            \
-                 : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) TB_FOURS_##N(TB_FLOATS)                   \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));                                     \
+#define TB_WGMMA_OF(TYPE, N, ...)                                                         \
+  TB_FN void wgmma_##TYPE(float (&d)[(N) / 2], const u32 (&a)[4], u64 b) {                \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." #TYPE "." #TYPE " "    \
+                 TB_WGMMA_NAMES(N, __VA_ARGS__) ", 1, 1, 1, 0;"                           \
+                 : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) TB_FOURS_##N(TB_FLOATS) \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));                   \
   }
+#define TB_WGMMA(...) TB_WGMMA_OF(bf16, __VA_ARGS__) TB_WGMMA_OF(f16, __VA_ARGS__)
 TB_WGMMA(8, 4, 5, 6, 7, 8) TB_WGMMA(16, 8, 9, 10, 11, 12)
 TB_WGMMA(24, 12, 13, 14, 15, 16) TB_WGMMA(32, 16, 17, 18, 19, 20)
 TB_WGMMA(40, 20, 21, 22, 23, 24) TB_WGMMA(48, 24, 25, 26, 27, 28)
