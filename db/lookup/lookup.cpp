@@ -167,6 +167,13 @@ Table Book::table(std::string_view op, std::string_view device, const TableOptio
     narrow(" or another ", &Section::arch, options.fallback_arch);
   }
   const Section& some = *left.front();
+  // The op may have got a trait since the book was written.
+  for (const auto& [name, value] : parse_traits(options.traits)) {
+    if (parse_traits(some.default_traits).contains(name)) continue;
+    throw NotInBook(path() + " has no winners" + asked + ": there is no trait " + quote(name) + " in it" +
+                    (some.default_traits.empty() ? "" : ", whose defaults are " + some.default_traits) +
+                    detail::how_to_tune(op, "SHAPE", options));
+  }
   if (const std::string traits = complete_traits(options.traits, some.default_traits); !traits.empty())
     narrow(" with the traits ", &Section::traits, traits);
   const std::string inputs = options.inputs == some.first_inputs ? "" : options.inputs;

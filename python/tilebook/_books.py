@@ -88,10 +88,13 @@ class Books:
         self._guessed += [title for sizes, title in layers.items() if best.exact[sizes] < len(TOKENS)]
         return best.source
 
-    def name_guesses(self, folder: Path) -> None:
+    def name_guesses(self, folder: Path, options: Options) -> None:
+        """`options` has the traits that the checkpoint does not give."""
         if not self._guessed:
             return
         command = ["tuner", "sweep", "--shapes", os.path.join(folder, ""), "--device", self._device.id]
+        if options.traits:
+            command += ["--trait", str(options.traits)]
         if self._path != Path("tilebook.db"):
             command += ["--db", str(self._path)]
         _log.warning(
@@ -121,8 +124,9 @@ class Books:
         lacking = [sizes for sizes in layers if sizes not in (own or ())]
         brief = _ON_A_GPU if self._is_gpu else _ON_A_CPU
         shapes = [(m, *sizes) for sizes in lacking for m in brief.tokens]
+        name = f"{op}:{options.traits}" if options.traits else op
         _log.warning(
-            "tilebook: no book has %s for %s; tuning it briefly into %s", op, self._device.name, self._path
+            "tilebook: no book has %s for %s; tuning it briefly into %s", name, self._device.name, self._path
         )
         sweep(
             op,

@@ -21,7 +21,7 @@ class Experts(torch.nn.Module):
     """Each token goes through its experts, whose results are weighted and added. It keeps only packed weights.
 
     `top_k`, `activation` and `limit` come from the checkpoint's config.json unless they are given. `device`,
-    `max_tokens` and `options` are as for `Linear`.
+    `max_tokens`, `options` and `dtype` are as for `Linear`.
     """
 
     def __init__(
@@ -36,6 +36,7 @@ class Experts(torch.nn.Module):
         device: "torch.device | str | None" = None,
         max_tokens: int = 4096,
         options: Options | None = None,
+        dtype: torch.dtype = torch.bfloat16,
     ) -> None:
         super().__init__()
         stored = StoredExperts(tensors, name)
@@ -51,7 +52,7 @@ class Experts(torch.nn.Module):
         interleaved = stored.fused and config.is_gpt_oss
         up, down = stored.read(interleaved)
         try:
-            self._pack(book, up, down, interleaved, device, max_tokens, options)
+            self._pack(book, up, down, interleaved, device, max_tokens, options, dtype)
         except Error as error:
             raise type(error)(f"{name}: {error}") from error
 
@@ -75,6 +76,7 @@ class Experts(torch.nn.Module):
         device: "torch.device | str | None" = None,
         max_tokens: int = 4096,
         options: Options | None = None,
+        dtype: torch.dtype = torch.bfloat16,
     ) -> "Experts":
         """Takes codes as [experts, N, K / 2], and their block scales as [experts, N, K / 32 or K / 16].
 
@@ -96,7 +98,7 @@ class Experts(torch.nn.Module):
             make_stack(first, list(first), Gate.of(activation != "relu2", interleaved)),
             make_stack(second, list(second)),
         )
-        self._pack(book, *stacks, interleaved, device, max_tokens, options)
+        self._pack(book, *stacks, interleaved, device, max_tokens, options, dtype)
         return self
 
     def _set_function(self, top_k: int, activation: str, limit: float | None) -> None:
@@ -121,6 +123,7 @@ class Experts(torch.nn.Module):
         device: "torch.device | str | None",
         max_tokens: int,
         options: Options | None,
+        dtype: torch.dtype,
     ) -> None:
         op, plain = plain_weights(up, down, Gate.of(self.activation != "relu2", interleaved))
         self.num_experts, self.hidden_size, half = down.codes.shape
@@ -128,7 +131,9 @@ class Experts(torch.nn.Module):
         if self.num_experts > 1024:
             raise Error(f"there are {self.num_experts} experts, and at most 1024 are served")
         self._sizes = [self.num_experts, self.top_k, padded(self.hidden_size), padded(self.intermediate_size)]
+        self.dtype = dtype
         options = replace(options or Options(), traits={"activation": self.activation})
+        options = linear.options_for(dtype, options)
         try:
             self.kernel = linear._kernel_for(book, op, resolve_device(device), options)
             plain = {name: linear._dense(each.to(self.kernel.device)) for name, each in plain.items()}
@@ -170,8 +175,8 @@ class Experts(torch.nn.Module):
         return y[..., : self.hidden_size].contiguous() if missing else y
 
     def _check(self, x: torch.Tensor, index: torch.Tensor, weights: torch.Tensor) -> None:
-        if x.dtype != torch.bfloat16:
-            raise Error(f"the input is {x.dtype}, not torch.bfloat16")
+        if x.dtype != self.dtype:
+            raise Error(f"the input is {x.dtype}, not {self.dtype}")
         if not x.shape or x.shape[-1] != self.hidden_size:
             raise Error(f"the input has the shape {list(x.shape)}, not [..., {self.hidden_size}]")
         if index.dtype not in (torch.int64, torch.int32):

@@ -54,7 +54,7 @@ class _ExpertsReplacement(Replacement):
         (name,), (path,) = self.names, self.modules
         theirs = model.get_submodule(path)
         experts = Experts(
-            source.book, self.checkpoint.below(name), name, device=device, options=source.options
+            source.book, self.checkpoint.below(name), name, device=device, options=source.options, dtype=dtype
         )
         _check_activation(name, theirs, experts)
         model.set_submodule(path, experts.eval())

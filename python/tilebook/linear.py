@@ -2,11 +2,12 @@
 
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import torch
 
 from ._experts import Experts
-from ._lookup import Book, Options
+from ._lookup import Book, Options, parse_params
 from ._native import Error, NotInBook
 from .checkpoint import LinearWeights, Tensors, padded_sizes, read_linear, weights_from
 from .pytorch import Kernel, find_kernel, no_gradient, resolve_device
@@ -15,8 +16,9 @@ __all__ = ["Experts", "Linear"]
 
 
 class Linear(torch.nn.Module):
-    """bf16 activations times the weights of the named layers, merged into one. It keeps only their packed form.
+    """bf16 or fp16 activations times the weights of the named layers, merged into one.
 
+    It keeps only their packed form. `dtype` is that of its input and output.
     `device` is by default the current GPU or else the CPU. The variants for up to `max_tokens` rows are loaded now,
     and any others on first use.
     """
@@ -119,9 +121,14 @@ class Linear(torch.nn.Module):
 
 def options_for(dtype: torch.dtype, options: Options | None = None) -> Options:
     """The options of the table for activations of this type."""
-    if dtype != torch.bfloat16:
-        raise Error(f"Tilebook's FP4 layers do not run in {dtype}; use torch.bfloat16")
-    return options or Options()
+    if dtype not in (torch.bfloat16, torch.float16):
+        raise Error(f"Tilebook's FP4 layers do not run in {dtype}; use torch.bfloat16 or torch.float16")
+    options = options or Options()
+    traits, name = parse_params(str(options.traits)), "f16" if dtype == torch.float16 else "bf16"
+    if traits.get("T", name) != name:
+        raise Error(f"the options ask for T={traits['T']}, and dtype is {dtype}")
+    # bf16 is the default and goes unnamed, so that a book from before the trait serves it too.
+    return options if name == "bf16" else replace(options, traits=traits | {"T": name})
 
 
 # The layers of one book, op and device share a kernel.

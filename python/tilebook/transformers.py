@@ -35,6 +35,7 @@ def load(
 ) -> Any:
     """The model in a folder, on `device`, which is by default the current GPU or else the CPU.
 
+    `dtype` is torch.bfloat16 or torch.float16.
     `book` is by default `tilebook.db`, or the file that TILEBOOK_DB names. The shipped book serves what that lacks,
     and what neither has is tuned briefly into it. Further options, such as `attn_implementation`, go to
     `from_pretrained`.
@@ -218,7 +219,7 @@ class _Loader:
         model.requires_grad_(False).to(self._device)  # the FP4 layers have no gradient
         for each in self._replacements:
             each.install(model, sources[each.op, each.traits], self._device, self._dtype)
-        self._books.name_guesses(self._folder)
+        self._books.name_guesses(self._folder, self._options)
 
 
 class _Config(QuantizationConfigMixin):

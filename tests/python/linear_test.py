@@ -461,8 +461,12 @@ class Refusals(unittest.TestCase):
     def test_inputs(self):
         layer, _ = layer_of()
         self.assertRaisesRegex(tilebook.Error, "float16, not torch.bfloat16", layer, inputs(2).half())
-        with self.assertRaisesRegex(tilebook.Error, "do not run in torch.float16"):
+        with self.assertRaisesRegex(tilebook.Error, "do not run in torch.float32"):
+            linear(merged("modelopt")[0], "q", dtype=torch.float32)
+        with self.assertRaisesRegex(tilebook.NotInBook, "tuner sweep .* --trait T=f16"):
             linear(merged("modelopt")[0], "q", dtype=torch.float16)
+        with self.assertRaisesRegex(tilebook.Error, "T=f16, and dtype is torch.bfloat16"):
+            Linear(tilebook.Book(), merged("modelopt")[0], "q", options=tilebook.Options(traits="T=f16"))
         self.assertRaisesRegex(tilebook.Error, r"\[2, 128\], not \[..., 256\]", layer, inputs(2)[:, :128])
         self.assertRaisesRegex(tilebook.Error, "is on meta", layer, inputs(2).to("meta"))
 

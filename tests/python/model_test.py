@@ -1,11 +1,13 @@
 """Tiny models of Transformers against their unpacked weights, on the device that the first argument names."""
 
+import contextlib
 import copy
 import functools
 import json
 import re
 import shlex
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -277,6 +279,52 @@ class Routed(Case):
         )
 
 
+class Fp16(Case):
+    def assert_close(self, errors, routed=False):
+        """bf16 anywhere would cost more."""
+        super().assert_close(8 * errors, routed)
+
+    def load_briefly(self, tiny, book):
+        one_variant = _books._Brief((1,), 1, 1)
+        with mock.patch.multiple(_books, _ON_A_CPU=one_variant, _ON_A_GPU=one_variant):
+            model = self.load(tiny.folder, book=book, dtype=torch.float16)
+        self.assertRegex(self.lines[0], "no book has .*T=f16.*; tuning it briefly")
+        return model
+
+    def test_a_dense_model_beside_a_book_from_before_the_trait(self):
+        tiny = Tiny("llama", pattern=".*o_proj.weight")
+        tilebook.sweep("nvfp4_linear", [(9, 128, 128)], db="old.db", device=DEVICE, budget=1, quiet=True)
+        with contextlib.closing(sqlite3.connect("old.db")) as book:
+            for table in ("keys", "defaults", "layouts"):
+                book.execute(f"UPDATE {table} SET traits = ''")
+            book.commit()
+
+        def check_bf16():
+            model = self.load(tiny.folder, book="old.db")
+            self.assertEqual(len(self.lines), 1)
+            Case.assert_close(self, tiny.errors(model(ids := prompt(1, 7)).logits, ids))
+
+        check_bf16()
+        model = self.load_briefly(tiny, "old.db")
+        command = shlex.split(self.lines[-1].partition("; to tune them, run: tuner ")[2])
+        self.assertEqual(self.generate_compiled(tiny, model).count("tilebook.linear"), 2)
+        check_bf16()
+
+        tuner(*command, "--m", 8, "--budget", 1)
+        rows = tilebook.winners(db="old.db", traits={"T": "f16"})
+        self.assertEqual(len(rows), 2)
+
+    def test_experts(self):
+        tiny = Tiny("gpt_oss", "gpt-oss", r".*experts\.\w+_proj", **ROUTED)
+        model = self.load_briefly(tiny, "experts.db")
+        logits = model(ids := prompt(2, 19)).logits
+        self.assertEqual(logits.dtype, torch.float16)
+        self.assert_close(tiny.errors(logits, ids), routed=True)
+        with self.assertRaises(subprocess.CalledProcessError) as caught:
+            tuner("sweep", "--shapes", tiny.folder, "--trait", "activation=silu")
+        self.assertIn("the model gives the trait 'activation'", caught.exception.stderr)
+
+
 class Tuning(Case):
     def test_from_no_book_to_no_guess(self):
         tiny = Tiny("llama", pattern=".*o_proj.weight")
@@ -354,7 +402,7 @@ class Refusals(unittest.TestCase):
         )
         self.assert_refused("has no NVFP4 or MXFP4 layer", Tiny("llama", pattern="none").folder)
         self.assert_refused("its class is Embedding", Tiny("llama", pattern=".*embed_tokens.weight").folder)
-        self.assert_refused("do not run in torch.float16", llama().folder, dtype=torch.float16)
+        self.assert_refused("do not run in torch.float32", llama().folder, dtype=torch.float32)
         self.assert_refused("takes no device_map", llama().folder, device_map="auto")
 
 

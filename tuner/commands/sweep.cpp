@@ -127,6 +127,16 @@ int run_recheck(const Arguments& arguments) {
   return std::max(finish(arguments, store, swept), held && shapes.empty() ? kDone : kFailed);
 }
 
+// --trait chooses only what a model leaves open, such as the type of its activations.
+std::string with_given_traits(const std::string& of_model, const Arguments& arguments) {
+  TraitValues traits = parse_traits(of_model);
+  for (const auto& [name, value] : parse_traits(read_traits(arguments))) {
+    if (!traits.emplace(name, value).second)
+      throw Error(fmt::format("the model gives the trait {}, so --trait cannot set it", quote(name)));
+  }
+  return format_traits(traits);
+}
+
 // A model names its own ops and traits, and each gets a sweep with its share of the time.
 int run_model(const Arguments& arguments) {
   if (arguments.all("shapes").size() > 1 || arguments.has("shape") || arguments.has("suite"))
@@ -137,10 +147,9 @@ int run_model(const Arguments& arguments) {
     if (arguments.has(option.name)) part[option.name] = arguments.all(option.name);
   }
   for (const char* used : {"shapes", "m", "tp"}) part.erase(used);
-  if (arguments.has("trait"))
-    throw Error("a model's folder gives the traits, so --trait does not go with it");
 
-  const std::vector<OpShapes> ops = shapes_in_checkpoint(arguments.text("shapes"), arguments);
+  std::vector<OpShapes> ops = shapes_in_checkpoint(arguments.text("shapes"), arguments);
+  for (OpShapes& each : ops) each.name.traits = with_given_traits(each.name.traits, arguments);
   double count = 0;
   for (const OpShapes& each : ops) count += static_cast<double>(each.shapes.size());
   int status = kDone;

@@ -18,10 +18,15 @@ constexpr std::size_t kLookedAt = 32;  // as some have no variant that fits
 constexpr std::size_t kFromEach = 8;
 constexpr std::size_t kHints = 16;
 
+struct Neighbour {
+  Store* book;
+  Workload workload;
+};
+
 /// The workloads of the same op, by their distance.
-std::multimap<double, Workload> neighbours(Store& book, const Workload& workload) {
+std::multimap<double, Neighbour> neighbours(Store& book, const Workload& workload) {
   const Shape here = parse_shape(workload.shape);
-  std::multimap<double, Workload> found;
+  std::multimap<double, Neighbour> found;
   for (Workload& other : book.workloads(Store::Having::winner)) {
     const Shape there = other.op == workload.op ? parse_shape(other.shape) : Shape();
     if (there.size() != here.size()) continue;
@@ -31,19 +36,22 @@ std::multimap<double, Workload> neighbours(Store& book, const Workload& workload
     for (std::size_t i = 0; i < here.size(); ++i)
       distance += std::abs(std::log2(static_cast<double>(here[i]) / static_cast<double>(there[i])));
     if (other.backend == workload.backend || other.backend.empty() || workload.backend.empty())
-      found.emplace(distance, std::move(other));
+      found.emplace(distance, Neighbour{&book, std::move(other)});
   }
   return found;
 }
 
 }  // namespace
 
-std::vector<Candidate> hints_from_book(Store& book, const Workload& workload, const Locator& locate) {
+std::vector<Candidate> hints_from_book(Store& book, const Workload& workload, const Locator& locate,
+                                       Store* shipped) {
+  std::multimap<double, Neighbour> nearest = neighbours(book, workload);
+  if (shipped != nullptr) nearest.merge(neighbours(*shipped, workload));
   std::multimap<double, Candidate> ranked;
   std::size_t looked = 0, used = 0;
-  for (const auto& [distance, neighbour] : neighbours(book, workload)) {
+  for (const auto& [distance, neighbour] : nearest) {
     if (used == kNeighbours || looked++ == kLookedAt) break;
-    std::vector<Measurement> results = book.latest(neighbour);
+    std::vector<Measurement> results = neighbour.book->latest(neighbour.workload);
     std::erase_if(results, [](const Measurement& result) { return result.status != Status::ok; });
     std::ranges::stable_sort(results, {}, [](const Measurement& result) { return result.timing.median; });
     std::size_t taken = 0;

@@ -3,6 +3,7 @@
 
 #include "runner/compile/builder.hpp"
 #include "support/sandbox.hpp"
+#include "tuner/search/hints.hpp"
 #include "tuner/shipped/short_lists.hpp"
 #include "variants/space/selection.hpp"
 
@@ -67,6 +68,25 @@ TEST_F(Shipped, ARowIsBuiltForItsTraitsAndServesOnlyThem) {
   Store store("shipped.db", Store::Mode::read);
   write("again.tsv", format_short_lists(store, registry_));
   EXPECT_EQ(read_short_lists("again.tsv").at(0).workload.traits, op.chosen_traits());
+}
+
+TEST_F(Shipped, RowsWithNoTraitsServeTheDefaultsAndStartASearchForOthers) {
+  const std::string path = TILEBOOK_BUILD_DIR "/share/tilebook/shipped.db";
+  const std::string card = "NVIDIA H100 80GB HBM3 (132 SMs)";
+  const auto book = Book::open(path);
+  const auto table = book.table("nvfp4_linear", card, {.traits = "T=bf16"});
+  EXPECT_THROW(book.table("nvfp4_linear", card, {.traits = "T=f16"}), NotInBook);
+
+  Store shipped(path, Store::Mode::read);
+  Store empty("tilebook.db", Store::Mode::write);
+  std::string first;
+  const auto note_first = [&](const Measurement& result) {
+    if (first.empty() && result.role == Role::candidate) first = result.variant.family;
+    return std::nullopt;
+  };
+  hints_from_book(empty, {{.op = "nvfp4_linear", .shape = "16x4096x4096", .device = card, .traits = "T=f16"}},
+                  note_first, &shipped);
+  EXPECT_EQ(first, table.best({16, 4096, 4096}).value().family());
 }
 
 TEST_F(Shipped, AnswersAnUntunedShapeWithATileThatSuitsIt) {

@@ -47,6 +47,18 @@ TEST_F(Calls, EachValueOfATraitHasItsOwnWinnerAndAnEditReachesThemAll) {
   EXPECT_THAT(best({"--shape", "9x32"}), Exits(0));
 }
 
+TEST_F(Calls, ATraitOfDtypesThatTypesLeavesOutIsAName) {
+  edit("k/op.toml", "dims =", "types = [\"fused\"]\ndims =");
+  EXPECT_THAT(sweep(), Refuses("'fused' is no trait of dtypes"));
+  edit("k/op.toml", "[\"fused\"]", "[]");
+  write("k/fast/kernel.cpp", R"(static_assert(T == "f16" && TB_T_f16);
+TB_KERNEL(scale, const void*, int, const void*, void*, int, float, double, int, int, int) {}
+)");
+  EXPECT_THAT(
+      command("compile", {"--arch", "cpu", "--shape", "4x32", "--trait", "T=f16", "--family", "fast"}),
+      Exits(0));
+}
+
 TEST_F(Calls, TheBookFollowsTheOpsTraitsAsTheyChange) {
   ASSERT_THAT(sweep(), Exits(0));
   ASSERT_THAT(sweep({"--trait", "fused=true"}), Exits(0));
