@@ -13,6 +13,7 @@ from transformers.quantizers import HfQuantizer, register_quantizer
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
 from ._books import Books
+from ._gated_mlp import fuse_gates
 from ._lookup import Book, local_devices
 from ._native import Error
 from ._replacement import Replacement, replacements
@@ -219,6 +220,7 @@ class _Loader:
         model.requires_grad_(False).to(self._device)  # the FP4 layers have no gradient
         for each in self._replacements:
             each.install(model, sources[each.op, each.traits], self._device, self._dtype)
+        fuse_gates(model)
         self._books.name_guesses(self._folder, self._options)
 
 

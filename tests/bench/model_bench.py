@@ -53,6 +53,7 @@ TINY = {
     "vocab_size": 256,
 }
 PROMPT, PREFILL, ROUNDS = 16, 2048, 5
+TUNING_LIMIT = 110
 NEW_TOKENS = {"generate": 32, "compiled": 128}
 SPEED_UPS = {
     "llama": {"generate": 1, "prefill": 1, "compiled": 1.7},
@@ -226,18 +227,22 @@ def loading(settings, folder, given):
 
 
 def tuning(settings, folder, given):
-    """One block has all the shapes. The full sweep that judges the winners takes far longer than the first."""
+    """One block has all the shapes. A full sweep then measures the rest, and times the winners beside its own."""
     write_checkpoint(folder, settings | {"num_hidden_layers": 1})
     os.environ["TILEBOOK_CACHE"] = str(folder / "cache")
     options = {"shapes": folder, "quiet": True, **({"m": 1, "budget": 1} if given.tiny else {})}
-    took = seconds(lambda: tilebook.sweep(db=folder / "quick.db", time_limit=110, **options))
+    book = given.book or folder / "book.db"
+    took = seconds(lambda: tilebook.sweep(db=book, time_limit=TUNING_LIMIT, **options))
     in_time = report(f"llama    tuning    {took:.0f} s from an empty compile cache; target 120", took <= 120)
-    tilebook.sweep(db=folder / "full.db", **options)
-    quick, full = (
-        {row["shape"]: row["time_us"] for row in tilebook.winners(folder / book)}
-        for book in ("quick.db", "full.db")
-    )
-    ratios = [quick[shape] / time_us for shape, time_us in full.items()]
+    quick = tilebook.winners(book)
+    tilebook.sweep(db=book, **options)
+    best = {row["shape"]: row["time_us"] for row in tilebook.winners(book)}
+    ratios = [
+        row["time_us"] / best[row["shape"]]
+        for winner in quick
+        for row in tilebook.results(book, shape=winner["shape"], family=winner["family"], latest=1)
+        if row["params"] == winner["params"]
+    ]
     text = (
         f"{statistics.geometric_mean(ratios):.3f} times a full sweep's times, and {max(ratios):.3f} at worst"
     )
@@ -251,7 +256,7 @@ def main():
     parts, rows = ("llama", "gpt-oss", "loading", "tuning"), ("load", "generate", "prefill", "compiled")
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--rows", nargs="+", choices=rows, default=rows, help="of llama and gpt-oss")
-    parser.add_argument("--book", help="as `load` takes it")
+    parser.add_argument("--book", help="as `load` takes it; for tuning, a new one to keep the results in")
     parser.add_argument("--tiny", action="store_true")
     given = parser.parse_args()
     if DEVICE == "cpu" and not given.tiny:

@@ -229,6 +229,16 @@ class Dense(Case):
             )
             torch.testing.assert_close(got.float().cpu(), wanted, rtol=0.01, atol=0.001)
 
+    def test_only_a_merged_silu_gate_is_fused(self):
+        for tiny, fused in (
+            (llama(), True),
+            (Tiny("llama", hidden_act="gelu"), False),
+            (Tiny("llama", pattern=r".*up_proj.weight"), False),
+        ):
+            model = self.load(tiny.folder)
+            self.assertEqual("forward" in vars(model.model.layers[0].mlp), fused)
+            self.assert_close(tiny.errors(model(ids := prompt(1, 7)).logits, ids))
+
     def test_the_folder_as_published(self):
         """The index leaves a stale file out, the cache's scales are passed over, and the settings are kept."""
         folder = llama().save({"model.layers.0.self_attn.k_scale": torch.ones(())}, dtype="float16")

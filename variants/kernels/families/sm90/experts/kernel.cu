@@ -250,6 +250,8 @@ template <class Plan, class Store>
 TB_FN void multiply_jobs(const Product& product, const i64* index, const u32* counts, int slots, int experts,
                          int stages, Store store) {
   constexpr bool kTight = Plan::kThreads % 128 == 0;
+  static_assert(!kTight || Plan::kWarpgroups == 2 || Plan::kWarpgroups == 3,
+                "any other number would wait for ever for the registers that it asks for");
   const int lane = threadIdx.x % 32;
   const u32 warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);  // the compiler then knows that it is uniform
 
