@@ -16,6 +16,7 @@ from ._books import Books
 from ._gated_mlp import fuse_gates
 from ._lookup import Book, local_devices
 from ._native import Error
+from ._overlap import overlap_steps
 from ._replacement import Replacement, replacements
 from .checkpoint import Checkpoint, fp4_layers, is_unused
 from .linear import options_for
@@ -64,6 +65,8 @@ def load(
         **{"generation_config": generation, **options},
     )
     loaded = model[0] if isinstance(model, tuple) else model  # with output_loading_info
+    if loaded.can_generate() and loader.device.type == "cuda":
+        overlap_steps(loaded)
     loaded.name_or_path = loaded.config.name_or_path = str(folder)
     return model
 
@@ -141,7 +144,7 @@ class _Loader:
         device: torch.device,
         dtype: torch.dtype,
     ) -> None:
-        self._folder, self._device, self._dtype = folder, device, dtype
+        self._folder, self.device, self._dtype = folder, device, dtype
         self._options = options_for(dtype)
         wanted = device_id(device)
         local = next((each for each in local_devices() if wanted in (each.id, f"{each.id}:0")), None)
@@ -217,9 +220,9 @@ class _Loader:
             titles.setdefault((each.op, each.traits), {}).setdefault(each.sizes, each.title)
         sources = {key: self._books.choose(*key, self._options, layers) for key, layers in titles.items()}
 
-        model.requires_grad_(False).to(self._device)  # the FP4 layers have no gradient
+        model.requires_grad_(False).to(self.device)  # the FP4 layers have no gradient
         for each in self._replacements:
-            each.install(model, sources[each.op, each.traits], self._device, self._dtype)
+            each.install(model, sources[each.op, each.traits], self.device, self._dtype)
         fuse_gates(model)
         self._books.name_guesses(self._folder, self._options)
 

@@ -9,6 +9,7 @@ missed. `--tiny` tries the benchmark itself on any device, and its figures mean 
 
 import argparse
 import contextlib
+import functools
 import json
 import multiprocessing
 import os
@@ -19,13 +20,14 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from unittest import mock
 
 import tilebook
 import tilebook.transformers
 import torch
 import transformers
+from experts_bench import timer
 from safetensors.torch import save_file
+from tilebook._overlap import overlap_steps
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 MODELS = {
@@ -54,7 +56,6 @@ TINY = {
 }
 PROMPT, PREFILL, ROUNDS = 16, 2048, 5
 TUNING_LIMIT = 110
-NEW_TOKENS = {"generate": 32, "compiled": 128}
 SPEED_UPS = {
     "llama": {"generate": 1, "prefill": 1, "compiled": 1.7},
     "gpt-oss": {"prefill": 1, "compiled": 1.5},
@@ -136,15 +137,39 @@ def load_fp4(folder, book):
 
 
 def make_bf16(settings):
-    """Its experts are Transformers' default: `grouped_mm`, which `generate` changes to `batched_mm` for decoding."""
+    """It gets the loader's overlap of decoding steps too, which has nothing to do with FP4."""
     config = transformers.AutoConfig.for_model(**settings, eos_token_id=None, pad_token_id=0)
     with torch.device(DEVICE):
-        held["model"] = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+    held["model"] = model
+    if DEVICE == "cuda":
+        overlap_steps(model)
+        if hasattr(config, "num_local_experts"):
+            choose_experts(model)
 
 
 @torch.no_grad()
-def time_row(row, grouped=False):
-    """With `grouped`, experts in bf16 keep `grouped_mm` for decoding."""
+def choose_experts(model):
+    """`generate` changes `grouped_mm` to `batched_mm` for decoding. Prevents that if it is slower in a graph."""
+    x = torch.randn(1, 1, model.config.hidden_size, dtype=torch.bfloat16, device=DEVICE)
+    times = {}
+    for name in ("batched_mm", "grouped_mm"):
+        model.set_experts_implementation(name)
+        sample = timer([functools.partial(block.mlp, x) for block in model.model.layers])
+        times[name] = statistics.median(sample() for _ in range(ROUNDS))
+        report(f"in bf16, a block's experts take {times[name]:.0f} µs for one token with {name}")
+    if times["grouped_mm"] < times["batched_mm"]:
+        model._optimize_model_for_decode = contextlib.nullcontext
+
+
+def new_tokens(row, config):
+    """A sliding window that fills up would be compiled for again."""
+    return 32 if row == "generate" else 64 if getattr(config, "sliding_window", None) else 128
+
+
+@torch.no_grad()
+def time_row(row):
+    """Gives the seconds of a prefill, or else those for each new token, the prompt's prefill included."""
     model = held["model"]
     ids = torch.randint(
         1, model.config.vocab_size, (1, PREFILL if row == "prefill" else PROMPT), device=DEVICE
@@ -153,11 +178,8 @@ def time_row(row, grouped=False):
         return seconds(lambda: model(ids, logits_to_keep=1))
     # With a static cache, `generate` compiles the decoding step and captures it in a CUDA graph.
     options = {"cache_implementation": "static"} if row == "compiled" else {}
-    decoding = contextlib.nullcontext if grouped else model._optimize_model_for_decode
-    with mock.patch.object(model, "_optimize_model_for_decode", decoding):
-        return seconds(
-            lambda: model.generate(ids, max_new_tokens=NEW_TOKENS[row], do_sample=False, **options)
-        )
+    count = new_tokens(row, model.config)
+    return seconds(lambda: model.generate(ids, max_new_tokens=count, do_sample=False, **options)) / count
 
 
 def report(text, met=None):
@@ -170,29 +192,22 @@ def report_load(name, size, took, peak):
     return report(text + "; target 1.2", peak <= 1.2 * size)
 
 
-def warm_up(rows, ways):
+def warm_up(rows):
     for row in rows:
-        for grouped in ways:
-            for _ in range(2 if row == "compiled" else 1):
-                time_row(row, grouped)
+        for _ in range(2 if row == "compiled" else 1):
+            time_row(row)
 
 
-def time_rows(name, rows, ways, ours, theirs):
-    """The model in bf16 counts by the fastest of its `ways`."""
+def time_rows(name, rows, ours, theirs):
     met = []
     for row in rows:
-        turns = [(ours, False), *((theirs, grouped) for grouped in ways)]
-        rounds = [
-            [process.submit(time_row, row, grouped).result() for process, grouped in turns]
-            for _ in range(ROUNDS)
-        ]
-        fp4, *others = map(statistics.median, zip(*rounds))
+        rounds = [[each.submit(time_row, row).result() for each in (ours, theirs)] for _ in range(ROUNDS)]
+        fp4, bf16 = map(statistics.median, zip(*rounds))
         if row == "prefill":
-            text = f"{1e3 * fp4:.1f} ms, and {1e3 * min(others):.1f} in bf16"
+            text = f"{1e3 * fp4:.1f} ms, and {1e3 * bf16:.1f} in bf16"
         else:
-            rates = " or ".join(f"{NEW_TOKENS[row] / each:.1f}" for each in others)
-            text = f"{NEW_TOKENS[row] / fp4:.1f} tokens a second, and {rates} in bf16"
-        ratio, target = min(others) / fp4, SPEED_UPS[name].get(row)
+            text = f"{1 / fp4:.1f} tokens a second, and {1 / bf16:.1f} in bf16"
+        ratio, target = bf16 / fp4, SPEED_UPS[name].get(row)
         text = f"{name:8} {row:9} {text}: {ratio:.2f} times as fast"
         met.append(report(f"{text}; target {target}", ratio >= target) if target else report(text))
     return all(met)
@@ -201,15 +216,14 @@ def time_rows(name, rows, ways, ours, theirs):
 def compare(name, settings, folder, given):
     spawn = multiprocessing.get_context("spawn")
     rows = [row for row in given.rows if row != "load"]
-    ways = (False, True) if "num_local_experts" in MODELS[name] else (False,)
     with ProcessPoolExecutor(1, spawn) as ours, ProcessPoolExecutor(1, spawn) as theirs:
-        warming = [ours.submit(int), theirs.submit(make_bf16, settings), theirs.submit(warm_up, rows, ways)]
+        warming = [ours.submit(int), theirs.submit(make_bf16, settings), theirs.submit(warm_up, rows)]
         size = write_checkpoint(folder, settings)
         loaded = ours.submit(load_fp4, folder, given.book).result()
         fits = "load" not in given.rows or report_load(name, size, *loaded)
-        for each in [*warming, ours.submit(warm_up, rows, (False,))]:
+        for each in [*warming, ours.submit(warm_up, rows)]:
             each.result()
-        return time_rows(name, rows, ways, ours, theirs) and fits
+        return time_rows(name, rows, ours, theirs) and fits
 
 
 def loading(settings, folder, given):

@@ -44,6 +44,7 @@ class Model:
     """Random experts with a tensor each, and Transformers' own module on their unpacked weights."""
 
     def __init__(self, kind="modelopt", model_type="qwen3_moe", names=None, **settings):
+        torch.manual_seed(1)  # so that a test's data is the same whichever others are skipped
         sizes = dict.fromkeys(("num_experts", "num_local_experts", "n_routed_experts"), E)
         widths = dict.fromkeys(("intermediate_size", "moe_intermediate_size"), WIDTH)
         config = AutoConfig.for_model(model_type)
@@ -108,10 +109,6 @@ class Model:
 
 FUSED = {"gate_up_proj": ("gate_proj", "up_proj"), "down_proj": ("down_proj",)}
 MODELOPT = {"": ".weight", "_weight_scale": ".weight_scale", "_weight_scale_2": ".weight_scale_2"}
-
-
-def setUpModule():
-    torch.manual_seed(1)
 
 
 class Formats(unittest.TestCase):

@@ -21,10 +21,12 @@ import transformers
 from safetensors.torch import load_file, save_file
 from small_model import quantize
 from tilebook import _books
+from tilebook._overlap import overlap_steps
 from tilebook._tuning import _tuner
 from tilebook.checkpoint import padded_sizes
 from tilebook.linear import Experts, Linear
 from tilebook.transformers import load
+from transformers.generation.utils import DeferredStopCheck
 
 DEVICE = torch.device(sys.argv.pop(1))
 SIZES = {
@@ -238,6 +240,28 @@ class Dense(Case):
             model = self.load(tiny.folder)
             self.assertEqual("forward" in vars(model.model.layers[0].mlp), fused)
             self.assert_close(tiny.errors(model(ids := prompt(1, 7)).logits, ids))
+
+    def test_overlapped_steps_stop_at_the_same_token(self):
+        model, ids = self.load(llama().folder), prompt(1, 5)
+        options = {"max_new_tokens": 12, "cache_implementation": "static", "disable_compile": True}
+        plain = functools.partial(type(model).generate, model)
+        endings = [None, *plain(ids, **options)[0, [5, 9, 15, 16]].tolist()]
+        if DEVICE.type == "cpu":  # which has no events, and nothing to overlap
+            overlap_steps(model)
+            self.enterContext(mock.patch("torch.Event"))
+        finish = self.enterContext(
+            mock.patch.object(
+                DeferredStopCheck, "finish", autospec=True, side_effect=DeferredStopCheck.finish
+            )
+        )
+        for ending in endings:
+            want, streamer = plain(ids, eos_token_id=ending, **options), mock.Mock()
+            got = model.generate(ids, eos_token_id=ending, streamer=streamer, **options)
+            self.assertEqual(got.tolist(), want.tolist())
+            streamed = torch.cat([call.args[0].flatten() for call in streamer.put.call_args_list])
+            self.assertEqual([streamed.tolist()], want.tolist())
+        model.generate(ids, return_dict_in_generate=True, **options)  # that cache could not be rolled back
+        self.assertEqual(finish.call_count, len(endings))
 
     def test_the_folder_as_published(self):
         """The index leaves a stale file out, the cache's scales are passed over, and the settings are kept."""
