@@ -71,6 +71,7 @@ TEST_P(Mxfp4Edges, EveryValueUnderALargestOneIsRoundedAsTheDefinitionSays) {
   const std::string shape = std::to_string(a_.size() / kK) + "x128x128";
   expect_exact(shape, "sm_80",
                "sm80_mxfp4_mma:TILE_M=32,TILE_N=64,WARPS_N=4,WARPS_K=1,SPLIT_K=1,STAGES=2,FUSED=true");
+  expect_exact(shape, "sm_80", "sm80_mxfp4_direct:TILE_M=32,TILE_N=48");
   expect_exact(shape, "sm_90a",
                "sm90_mxfp4_wgmma:TILE_M=64,TILE_N=128,WARPGROUPS=2,TEAMS=1,TILE_K=128,GROUP=2,SPLIT_K=1,"
                "IN_CLUSTER=true,MULTICAST=1,STAGES=3,EVICT_FIRST=false,QUANTIZERS=2");
