@@ -67,7 +67,21 @@ def from_table(table, BLOCK: tl.constexpr):
     tl.store(tl.load(table).to(tl.pointer_type(tl.float32)) + tl.arange(0, BLOCK), 1.0)
 
 
+@triton.jit
+def awkward(seed, config, device, true, true_dtype, min, ceil_div, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    tl.store(
+        seed + i, tl.load(config + i) + tl.load(device + i) + tl.load(true + i) + tl.load(true_dtype + i)
+    )
+
+
 class Capturing(unittest.TestCase):
+    def test_names_do_not_collide(self):
+        configs = [triton.Config({"BLOCK": 8}), triton.Config({"BLOCK": 8}, pre_hook=lambda _: None)]
+        kernel = tilebook.autotune(configs, ["min", "ceil_div", "BLOCK", "num_warps", "absent"])(awkward)
+        found = capture(lambda: kernel[1,](*(torch.ones(8) for _ in range(5)), 8, -1))
+        self.assertEqual([row["status"] for row in found.rows], ["ok", "ok"])
+
     def test_an_output_is_poisoned_and_the_caller_keeps_it(self):
         x, y, out = (torch.randn(100) for _ in range(3))
         before = out.clone()

@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -27,7 +27,11 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def _axes_of(configs: Sequence[Any]) -> list[Params]:
+def unlike(name: str, taken: Container[str]) -> str:
+    return unlike(name + "_", taken) if name in taken else name
+
+
+def _axes_of(configs: Sequence[Any], taken: Iterable[str]) -> list[Params]:
     """An axis holds only integers, only booleans, or else words."""
     settings = [config.all_kwargs() for config in configs]
     rows: list[Params] = [{} for _ in configs]
@@ -38,7 +42,8 @@ def _axes_of(configs: Sequence[Any]) -> list[Params]:
             row[word(name)] = value if is_plain else word(value)
     if len(set(map(format_params, rows))) == len(rows):
         return rows
-    return [row | {"config": index} for index, row in enumerate(rows)]  # they differ in a hook, or not at all
+    place = unlike("config", {*taken, *rows[0]})  # they differ in a hook, or not at all
+    return [row | {place: index} for index, row in enumerate(rows)]
 
 
 class Entry:
@@ -65,11 +70,14 @@ class Entry:
             raise Error(f"this Tilebook finds no {wanted}; `tuner devices` says why")
         self.device = found[0]
 
-        shown = {name: value for name, value in values.items() if name in keys or value is not None}
+        every = [*declared, *(each for each in offered if each not in declared)]
+        # Triton lets a key name what the configurations set, and passes over it.
+        given = set(keys).difference(*(config.all_kwargs() for config in every))
+        shown = {name: value for name, value in values.items() if name in given or value is not None}
         sizes = [name for name, value in shown.items() if type(value) is int and 0 < value < 2**63]
         self.dims = {word(name): shown[name] for name in sizes[:MAX_RANK]}
         self.traits: Params = {
-            word(f"{name}_dtype" if isinstance(value, torch.dtype) else name): (
+            word(unlike(f"{name}_dtype", function.arg_names) if isinstance(value, torch.dtype) else name): (
                 value if type(value) in (bool, int) else word(value)
             )
             for name, value in shown.items()
@@ -83,8 +91,8 @@ class Entry:
             identity_of(function), VERSION, list(map(str, declared)), checks.identity()
         )
 
-        every = [*declared, *(each for each in offered if each not in declared)]
-        named = _axes_of(every)
+        named = _axes_of(every, [*self.dims, *self.traits])
+        self.names = {*self.dims, *self.traits, *named[0]}
         places = sorted({every.index(each): None for each in offered}, key=lambda i: offered.index(every[i]))
         self.configs = [every[place] for place in places]
         self.params = [named[place] for place in places]

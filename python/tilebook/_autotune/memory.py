@@ -1,7 +1,7 @@
 """Copies of a call's tensors, which overlap where the originals do, and keep their alignment."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from .._native import Error
 from .._tune.arrays import ALIGNMENT
-from .book import word
+from .book import unlike, word
 
 POISON = 0xFF  # NaN in every float type
 
@@ -69,9 +69,12 @@ class Region:
 
 
 class Copies:
-    """With `whole`, it copies each tensor's storage, for a kernel that goes beyond the view that it is given."""
+    """With `whole`, it copies each tensor's storage, for a kernel that goes beyond the view that it is given.
 
-    def __init__(self, named: Mapping[str, Any], whole: bool) -> None:
+    No region gets a name that is `taken`.
+    """
+
+    def __init__(self, named: Mapping[str, Any], whole: bool, taken: Collection[str]) -> None:
         found: list[tuple[str, torch.Tensor]] = []
 
         def note(name: str, tensor: torch.Tensor) -> torch.Tensor:
@@ -90,9 +93,7 @@ class Copies:
         for name, part in sorted(((name, _bytes_of(each, whole)) for name, each in found), key=_address):
             start, end = part.data_ptr(), part.data_ptr() + part.numel()
             if not self.regions or start >= self.regions[-1].end:
-                label = word(name)
-                while label in (each.name for each in self.regions):
-                    label += "_"
+                label = unlike(word(name), {*taken, *(each.name for each in self.regions)})
                 self.regions.append(Region(label, start - start % ALIGNMENT, end))
             self.regions[-1].end = max(self.regions[-1].end, end)
             self.regions[-1].parts.append(part)

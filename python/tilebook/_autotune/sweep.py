@@ -145,7 +145,7 @@ def sweep_call(entry: Entry, theirs: Any, grid: Any, args: tuple[Any, ...], kwar
     for whole in (False, True):
         with tempfile.TemporaryDirectory(prefix="tilebook-autotune-") as folder:
             with torch.no_grad():
-                copies = Copies(named, whole)
+                copies = Copies(named, whole, entry.names)
                 compiled = _capture(entry, theirs, grid, named, copies, Path(folder))
             if not compiled:
                 return None

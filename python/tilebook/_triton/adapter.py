@@ -95,6 +95,10 @@ def bind(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[
     }
     *_, target, backend, binder = function.device_caches[triton.runtime.driver.active.get_current_device()]
     bound, specialization, options = binder(*args, **kwargs)
+    # Triton refuses these as keywords, but they may be parameters that were given by position.
+    kwargs = {
+        name: value for name, value in kwargs.items() if name not in ("device", "device_type", "stream")
+    }
     options, signature, constants, hints = function._pack_args(
         backend, kwargs, bound, specialization, options
     )
