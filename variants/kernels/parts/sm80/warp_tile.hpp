@@ -89,16 +89,16 @@ struct Staging {
 };
 
 // `operands` is this lane's ldmatrix address for the unit's first 8 tokens, and the next 8 are `stride`
-// further. Unless kWide, the sums want multiplying by kStepUndo.
+// further. The last 32 columns are `half` further. Unless kWide, the sums want multiplying by kStepUndo.
 template <class Plan, bool kWide>
 TB_FN void multiply_unit(const typename Plan::Unit (&unit)[Plan::kSlabs], u32 operands, u32 stride,
-                         typename Plan::WarpSums& sums) {
+                         typename Plan::WarpSums& sums, u32 half = 64) {
   using Weights = typename Plan::Weights;
   constexpr int kSlabs = Plan::kSlabs, kTokenTiles = Plan::kTokenTiles;
   u32 tokens[kTokenTiles][2][4];
   TB_UNROLL
   for (int i = 0; i < 2 * kTokenTiles; ++i)
-    ptx::ldmatrix_x4(tokens[i / 2][i % 2], operands + i / 2 * stride + i % 2 * 64);
+    ptx::ldmatrix_x4(tokens[i / 2][i % 2], operands + i / 2 * stride + i % 2 * half);
   if constexpr (kWide && kByBlocks<Weights>) {
     TB_UNROLL
     for (int i = 0; i < 2 * kSlabs; ++i) {
