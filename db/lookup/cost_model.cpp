@@ -12,14 +12,14 @@ constexpr std::size_t kMostFitted = 256;  // rows, evenly spaced
 constexpr int kIterations = 200;
 constexpr double kWorstError = 0.12;  // the root mean square of the rows' errors
 
-// The terms before this are paid in turn. Of the rest, the last is the memory's and the others a
-// multiprocessor's, and those two work at the same time.
-constexpr std::size_t kSerialTerms = 3;
+// The first terms are paid in turn. Then come a multiprocessor's and the memory's, and those two work at the
+// same time.
+constexpr std::size_t kFirstComputeTerm = 4;
+constexpr std::size_t kFirstMemoryTerm = 9;
 
 // A short list shows only where a variant is good. So an estimate is raised by this much for each doubling
-// between the shape and the variant's nearest row, in waves and in the dynamic dimension.
+// of the waves between the shape and the variant's nearest row.
 constexpr double kFillDoubt = 0.08;
-constexpr double kSizeDoubt = 0.02;
 
 // The share of that row's error which is taken to be the variant's own.
 constexpr double kOwnError = 0.5;
@@ -30,25 +30,29 @@ CostModel::Terms CostModel::terms_of(const Demand& demand) noexcept {
   const double waves = std::ceil(demand.waves);
   const double operations = waves * demand.tile_volume;
   const double of_a_thread = std::ceil(waves / demand.resident) * demand.tile_volume / demand.threads;
+  const double outputs = waves * demand.tile_height * demand.tile_width;
   return {1,
-          waves * demand.tile_height * demand.tile_width,
+          outputs,
+          outputs * (1 - (1 / demand.cluster)),
           demand.workspace_bytes,
           operations,
           operations / demand.tile_height,
           operations / demand.tile_width,
           of_a_thread,
           of_a_thread / demand.tile_height,
-          demand.bytes * waves / demand.waves};
+          demand.bytes * waves / demand.waves,
+          demand.weight_reads};
 }
 
 // The 4-norm of the two parallel times is a maximum with a rounded corner.
 double CostModel::time_of(const Terms& terms, Terms& slopes) const noexcept {
-  double serial = 0, compute = 0;
-  for (std::size_t i = 0; i + 1 < kTerms; ++i) (i < kSerialTerms ? serial : compute) += rates_[i] * terms[i];
-  const double memory = rates_.back() * terms.back();
+  double serial = 0, compute = 0, memory = 0;
+  const auto parallel = [&](std::size_t i) -> double& { return i < kFirstMemoryTerm ? compute : memory; };
+  for (std::size_t i = 0; i < kTerms; ++i)
+    (i < kFirstComputeTerm ? serial : parallel(i)) += rates_[i] * terms[i];
   const double both = std::sqrt(std::hypot(compute * compute, memory * memory));
   for (std::size_t i = 0; i < kTerms; ++i) {
-    const double share = i < kSerialTerms ? 1 : (i + 1 < kTerms ? compute : memory) / both;
+    const double share = i < kFirstComputeTerm ? 1 : parallel(i) / both;
     slopes[i] = terms[i] * share * share * share;
   }
   return serial + both;
@@ -74,8 +78,7 @@ void CostModel::fit_rates(std::span<const std::pair<Terms, double>> rows) {
   }
 }
 
-std::optional<CostModel> CostModel::fit(std::span<const Series> all, std::size_t variants,
-                                        std::size_t dynamic) {
+std::optional<CostModel> CostModel::fit(std::span<const Series> all, std::size_t variants) {
   if (all.size() < kLeastSeries) return std::nullopt;
   std::vector<Witness> witnesses;
   std::vector<std::pair<Terms, double>> rows;
@@ -84,7 +87,7 @@ std::optional<CostModel> CostModel::fit(std::span<const Series> all, std::size_t
       for (const ShortlistRow& row : point.rows) {
         const std::optional<Demand> demand = row.variant->demand(point.shape);
         if (!demand) return std::nullopt;  // the model could never pick this variant
-        witnesses.push_back({&row, std::log2(demand->waves), std::log2(point.shape[dynamic]), 0});
+        witnesses.push_back({&row, std::log2(demand->waves), 0});
         rows.emplace_back(terms_of(*demand), row.time_us);
       }
     }
@@ -95,7 +98,6 @@ std::optional<CostModel> CostModel::fit(std::span<const Series> all, std::size_t
   std::vector<std::pair<Terms, double>> fitted(std::min(rows.size(), kMostFitted));
   for (std::size_t i = 0; i < fitted.size(); ++i) fitted[i] = rows[i * rows.size() / fitted.size()];
   model.fit_rates(fitted);
-  model.dynamic_ = dynamic;
   model.witnesses_.resize(variants);
   double squares = 0;
   for (std::size_t i = 0; i < rows.size(); ++i) {
@@ -109,7 +111,6 @@ std::optional<CostModel> CostModel::fit(std::span<const Series> all, std::size_t
 }
 
 std::optional<Estimate> CostModel::best(ShapeView shape) const noexcept {
-  const double size = std::log2(shape[dynamic_]);
   std::optional<Estimate> best;
   for (const std::vector<Witness>& rows : witnesses_) {
     const TableVariant& variant = *rows.front().row->variant;
@@ -117,9 +118,7 @@ std::optional<Estimate> CostModel::best(ShapeView shape) const noexcept {
         variant.recipe().allows(shape) ? variant.demand(shape) : std::nullopt;
     if (!demand) continue;
     const double fill = std::log2(demand->waves);
-    const auto doubt = [&](const Witness& row) {
-      return (kFillDoubt * std::abs(fill - row.fill)) + (kSizeDoubt * std::abs(size - row.size));
-    };
+    const auto doubt = [&](const Witness& row) { return kFillDoubt * std::abs(fill - row.fill); };
     const Witness& nearest = *std::ranges::min_element(rows, {}, doubt);
     Terms slopes{};
     const double time_us =

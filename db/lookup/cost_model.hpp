@@ -14,20 +14,20 @@ namespace tilebook::detail {
 class CostModel {
  public:
   /// Nothing if the rows are too few, or if no rates explain them.
-  static std::optional<CostModel> fit(std::span<const Series> all, std::size_t variants, std::size_t dynamic);
+  static std::optional<CostModel> fit(std::span<const Series> all, std::size_t variants);
 
   /// Of the variants that take the shape, the one with the least estimate.
   std::optional<Estimate> best(ShapeView shape) const noexcept;
 
  private:
-  static constexpr std::size_t kTerms = 9;
+  static constexpr std::size_t kTerms = 11;
   using Terms = std::array<double, kTerms>;
 
   /// A row, as evidence for its variant.
   struct Witness {
     const ShortlistRow* row;
-    double fill, size;  // in doublings: the waves, not rounded, and the dynamic dimension
-    double error;       // the logarithm of its time over the model's
+    double fill;   // the waves, not rounded, in doublings
+    double error;  // the logarithm of its time over the model's
   };
 
   static Terms terms_of(const Demand& demand) noexcept;
@@ -37,7 +37,6 @@ class CostModel {
 
   Terms rates_{};
   std::vector<std::vector<Witness>> witnesses_;  // by variant
-  std::size_t dynamic_ = 0;
 };
 
 }  // namespace tilebook::detail

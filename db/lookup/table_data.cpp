@@ -61,7 +61,7 @@ TableData::TableData(std::shared_ptr<const Snapshot> snapshot, const Section& se
     while (end < tuned_.size() && start.holds(tuned_[end].shape)) ++end;
     series_.emplace_back(tuned().subspan(first, end - first), section.dynamic);
   }
-  if (!exact_only_) model_ = CostModel::fit(series_, variants_.size(), section.dynamic);
+  if (!exact_only_) model_ = CostModel::fit(series_, variants_.size());
   if (const char* file = std::getenv("TILEBOOK_MISSES"); file != nullptr && *file != 0 && rank_ > 0) {
     misses_.emplace(file,
                     Miss{.op = OpName{section.op, section.traits, section.inputs}.text(),

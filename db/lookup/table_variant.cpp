@@ -53,15 +53,21 @@ const Step* main_step(const Recipe& recipe) {
   return step != recipe.steps.end() && step->kind == Step::Kind::kernel ? &*step : nullptr;
 }
 
-// The multiprocessors that one wave of a step can fill. A cluster's blocks share a group of them, and
-// clusters of more than two leave some of each group over: they may reach only 120 of an H100's 132.
-std::int64_t reach(const Step& step, std::int64_t units) {
-  if (const std::int64_t threads = step.threads.constant().value_or(0); threads > 0)
-    units = std::min(units, threads);
+std::int64_t cluster_of(const Step& step) {
   std::int64_t cluster = 1;
   for (const Expr& extent : step.cluster)
     cluster *= std::clamp<std::int64_t>(extent.constant().value_or(1), 1, 16);
-  if (cluster > 2) units -= units / 11;
+  return cluster;
+}
+
+// The multiprocessors that one wave of a step can fill. A cluster's blocks share a group of them, and
+// clusters of more than two leave some of each group over: they may reach only 120 of an H100's 132, and
+// those of three only 117.
+std::int64_t reach(const Step& step, std::int64_t units) {
+  if (const std::int64_t threads = step.threads.constant().value_or(0); threads > 0)
+    units = std::min(units, threads);
+  const std::int64_t cluster = cluster_of(step);
+  if (cluster > 2) units -= units / (cluster == 3 ? 9 : 11);
   return std::max(units / cluster, std::int64_t{1}) * cluster;
 }
 
@@ -142,6 +148,7 @@ void TableVariant::measure_tiles(const Step& step) {
   }
   demand.tile_volume = demand.tile_height * demand.tile_width / tiles_with(0, least[0]);
   for (const Expr& extent : step.block) demand.threads *= static_cast<double>(extent.constant().value_or(1));
+  demand.cluster = static_cast<double>(cluster_of(step));
   const auto shared_bytes = static_cast<double>(step.smem.constant().value_or(0));
   demand.resident =
       std::max(std::floor(std::min(kSharedBytes / (shared_bytes + 1024), kThreads / demand.threads)), 1.0);
@@ -155,11 +162,16 @@ std::optional<Demand> TableVariant::demand(ShapeView shape) const noexcept {
   if (demand.waves <= 0) return std::nullopt;
   for (std::size_t dim = 0; dim < shape.size(); ++dim)
     demand.tile_volume *= tiled_[dim] ? 1 : static_cast<double>(shape[dim]);
+  const double passes =
+      tiled_[dynamic_]
+          ? std::ceil(static_cast<double>(shape[dynamic_]) / std::max(std::round(demand.tile_height), 1.0))
+          : 1;
   for (const Buffer& buffer : recipe_.buffers) {
     double bytes = dtype_bits(buffer.dtype) / 8.0;
     for (const Expr& extent : buffer.shape)
       bytes *= static_cast<double>(extent.try_evaluate(shape).value_or(0));
     (buffer.use == Buffer::Use::workspace ? demand.workspace_bytes : demand.bytes) += bytes;
+    if (buffer.weight) demand.weight_reads += passes * bytes;
   }
   return demand;
 }

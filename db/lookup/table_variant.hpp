@@ -14,7 +14,9 @@ struct Demand {
   double tile_volume;              // the share of the shape's volume that a whole tile has
   double threads;                  // in a block
   double resident;                 // blocks that fit on a multiprocessor
+  double cluster;                  // blocks
   double bytes, workspace_bytes;
+  double weight_reads;  // their bytes, once for each tile along the dynamic dimension
 };
 
 /// One build of a short-listed variant, and what its recipe says of shapes that it was never timed on.

@@ -98,6 +98,14 @@ TEST_F(Shipped, AnswersAnUntunedShapeWithATileThatSuitsIt) {
   }
 }
 
+// Each further tile of tokens reads the weights again, which the rows of a short list hardly ever show.
+TEST_F(Shipped, DoesNotCutAFewTokensIntoSeveralTiles) {
+  const auto book = Book::open(TILEBOOK_BUILD_DIR "/share/tilebook/shipped.db");
+  const auto table = book.table("nvfp4_linear", "NVIDIA H100 80GB HBM3 (132 SMs)");
+  for (const Shape& shape : {Shape{16, 14336, 5120}, Shape{16, 9216, 3072}, Shape{16, 3584, 18944}})
+    EXPECT_GE(table.best(shape).value().param("TILE_M"), 16) << format_shape(shape);
+}
+
 TEST_F(Shipped, ATimeIsStaleUnlessItIsOfTodaysCodeAndAGuessGoesWhereTheCardHasBeen) {
   if (!has_nvrtc()) GTEST_SKIP() << "there is no NVRTC";
   const auto table = [&](const std::string& path) {
