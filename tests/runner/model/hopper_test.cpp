@@ -25,6 +25,21 @@ TEST_F(Hopper, StreamKAddsSeveralPartsOfATile) {
               Exits(0));
 }
 
+// At 13x208x3264 the last strip is moved back, the rings go round, and a stage of two units ends past K. At
+// 27x80x64 there are several tiles of tokens, and most warps have no work.
+TEST_F(Hopper, StripsAreRightAtRaggedSizes) {
+  for (const std::string op : {"mxfp4_linear", "nvfp4_linear"}) {
+    const std::string family = "sm90_" + op + "_strip:";
+    for (const char* shape : {"13x208x3264", "27x80x64"}) {
+      EXPECT_THAT(check(op, shape,
+                        {family + "TILE_M=8,TILE_N=48,WARPS=4,SPLIT_K=2,STAGES=2,UNITS=2",
+                         family + "TILE_M=16,TILE_N=80,WARPS=8,SPLIT_K=1,STAGES=3,UNITS=1"}),
+                  Exits(0))
+          << op << " at " << shape;
+    }
+  }
+}
+
 TEST_F(Hopper, TeamsAndClustersShareOutAnOddNumberOfTokenTiles) {
   const std::string family =
       "sm90_nvfp4_linear_wgmma:TILE_N=64,WARPGROUPS=1,TILE_K=256,GROUP=2,IN_CLUSTER=true,MULTICAST=1,STAGES="

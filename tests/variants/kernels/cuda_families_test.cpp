@@ -35,6 +35,7 @@ TEST_F(CudaFamilies, EveryFamilyOffersSomethingAtAnySizeThatItIsFor) {
       for (const std::string op : {"mxfp4", "dual", "mxfp4_linear", "nvfp4_linear"}) {
         families.insert(families.end(), {"sm80_" + op + "_mma", "sm90_" + op + "_wgmma"});
         if (m <= 32) families.push_back("sm90_" + op + "_stream");
+        if (m <= 16 && op.ends_with("linear")) families.push_back("sm90_" + op + "_strip");
       }
       for (const std::string& family : families)
         EXPECT_FALSE(variants(family, "sm_90a", {m, n, k}).empty())
@@ -53,7 +54,7 @@ TEST_F(CudaFamilies, CompileWithNoGpu) {
       {"sm_90a",
        {"sm90_mxfp4_stream", "sm90_dual_stream", "sm90_mxfp4_wgmma", "sm90_dual_wgmma", "cuda_mxfp4_cublaslt",
         "cuda_dual_cublaslt", "sm90_mxfp4_linear_stream", "sm90_nvfp4_linear_wgmma", "sm90_mxfp4_burst",
-        "sm90_mxfp4_int8"}}};
+        "sm90_mxfp4_int8", "sm90_nvfp4_linear_strip"}}};
   if (!has_nvrtc()) GTEST_SKIP() << "there is no NVRTC";
   for (const auto& [arch, names] : families) {
     for (const std::string& family : names) {

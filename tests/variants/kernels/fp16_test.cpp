@@ -38,6 +38,7 @@ class Fp16 : public Sandbox, public testing::WithParamInterface<std::string> {
     return {
         "sm90_" + op + "_stream:TILE_M=8,TILE_N=32,WARPS_N=2,WARPS_K=2,SPLIT_K=1,STAGES=2,IN_CLUSTER=true",
         "sm90_" + op + "_burst:TILE_M=8,TILE_N=64,WARPS_K=2,SPLIT_K=2",
+        "sm90_" + op + "_strip:TILE_M=8,TILE_N=64,WARPS=4,SPLIT_K=1,STAGES=2,UNITS=2",
         "sm90_" + op +
             "_wgmma:TILE_M=8,TILE_N=128,WARPGROUPS=1,TEAMS=1,TILE_K=128,GROUP=2,SPLIT_K=1,IN_CLUSTER=true,"
             "MULTICAST=1,STAGES=3,EVICT_FIRST=false"};
