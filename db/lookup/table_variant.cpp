@@ -62,7 +62,7 @@ std::int64_t cluster_of(const Step& step) {
 
 // The multiprocessors that one wave of a step can fill. A cluster's blocks share a group of them, and
 // clusters of more than two leave some of each group over: they may reach only 120 of an H100's 132, and
-// those of three only 117.
+// those of three fewer still.
 std::int64_t reach(const Step& step, std::int64_t units) {
   if (const std::int64_t threads = step.threads.constant().value_or(0); threads > 0)
     units = std::min(units, threads);

@@ -80,14 +80,15 @@ TEST_F(Lookup, GuessesKnowOfWaves) {
 }
 
 TEST_F(Lookup, GuessesKnowThatLargeClustersLeaveMultiprocessorsOver) {
-  for (const int cluster : {2, 3}) {
+  for (const int cluster : {2, 3, 5}) {
     Finalist clustered = tiled(64, 10);
     clustered.program.image.recipe.steps.at(0).cluster[0] = cluster;
     add_gemm(fmt::format("512x640x{}", cluster), {clustered, tiled(16, 11)});
   }
   // 90 tiles and 100, on 100 multiprocessors.
-  EXPECT_EQ(tile_for(table(), {576, 640, 3}), 64);
-  EXPECT_EQ(tile_for(table(), {640, 640, 3}), 16);
+  EXPECT_EQ(tile_for(table(), {576, 640, 5}), 64);
+  EXPECT_EQ(tile_for(table(), {640, 640, 5}), 16);
+  EXPECT_EQ(tile_for(table(), {576, 640, 3}), 16);  // clusters of three leave more over
   EXPECT_EQ(tile_for(table(), {640, 640, 2}), 64);
 }
 
