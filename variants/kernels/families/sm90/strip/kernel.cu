@@ -57,6 +57,21 @@ TB_FN void prefetch(const OpProblem& problem, const u8* units, u32 last_run, u32
     ptx::prefetch_l2(problem.activations.values + 64 * line);
 }
 
+// The words after MXFP4's last unit, one in each lane. Were they read as `Weights` does, the assembler would
+// test them at once, and the first requests would wait for memory.
+struct WideFlags {
+  static constexpr bool kExist = kUnitBytes == fragments::unit_bytes(32);
+  u32 word;
+
+  TB_FN WideFlags(const u8* end, u32 lane) : word(kExist ? reinterpret_cast<const u32*>(end)[lane % 2] : 0) {}
+
+  TB_FN bool is_wide() const {
+    if constexpr (!kExist) return false;
+    const u32 words[] = {__shfl_sync(kAllLanes, word, 0), __shfl_sync(kAllLanes, word, 1)};
+    return Weights::is_wide(reinterpret_cast<const u8*>(words));
+  }
+};
+
 // A warp's stages of UNITS units, and the loads that fill them.
 struct Ring {
   static constexpr u32 kStride = WARPS * UNITS;  // from one of the warp's stages to its next
@@ -201,7 +216,7 @@ extern "C" __global__ __launch_bounds__(THREADS,
   }
 
   // Prologue: set up this warp's barriers, and ask for its first stages.
-  const bool wide = Weights::is_wide(units + u64{all_slabs} * all_units * kUnitBytes);
+  const WideFlags flags(units + u64{all_slabs} * all_units * kUnitBytes, lane);
   const u32 share = ceil_div<u32>(all_units, SPLIT_K * UNITS) * UNITS;
   const Ring ring{&weight_map,
                   &token_map,
@@ -220,7 +235,7 @@ extern "C" __global__ __launch_bounds__(THREADS,
 
   // Main loop: multiply each stage as it lands, and ask for it anew.
   Plan::WarpSums sums = {};
-  wide ? multiply_strip<true>(ring, lane, sums) : multiply_strip<false>(ring, lane, sums);
+  flags.is_wide() ? multiply_strip<true>(ring, lane, sums) : multiply_strip<false>(ring, lane, sums);
 
   // Epilogue: leave the sums for the finishers.
   TB_UNROLL
