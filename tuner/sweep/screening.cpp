@@ -27,12 +27,9 @@ std::optional<Candidate> locate(const ShapeRun& run, const std::vector<Space>& s
 SearchSetup search_setup(ShapeRun& run, const std::vector<Space>& spaces, const SweepOptions& options) {
   SearchSetup setup{.budget = options.budget, .seed = options.seed};
   if (options.strategy == "model") {
-    // What wins with the default traits, which are the ones that ship, is a good start for the others.
-    const Op& op = run.session.op();
     const std::filesystem::path path = data_folder() / "shipped.db";
     std::optional<Store> shipped;
-    if (std::error_code ignored;
-        op.chosen_traits() != op.default_traits() && std::filesystem::exists(path, ignored))
+    if (std::error_code ignored; std::filesystem::exists(path, ignored))
       shipped.emplace(path, Store::Mode::read);
     setup.hints = hints_from_book(
         run.store, run.workload, [&](const Measurement& result) { return locate(run, spaces, result); },
