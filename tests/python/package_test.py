@@ -56,6 +56,17 @@ class Package(unittest.TestCase):
                 choice = table.best(shape)
                 self.assertEqual((choice.exact, choice.origin), (True, "shipped"), shape)
 
+    def test_the_shipped_book_has_three_models_experts(self):
+        for op, activation, sizes in (
+            ("mxfp4_experts", "gpt_oss", (32, 4, 2880, 2880)),
+            ("mxfp4_experts", "gpt_oss", (128, 4, 2880, 2880)),
+            ("nvfp4_experts", "silu", (128, 8, 2048, 768)),
+        ):
+            options = tilebook.Options(traits={"activation": activation})
+            table = tilebook.Book.shipped().table(op, "NVIDIA H100 80GB HBM3 (132 SMs)", options)
+            for m in (1, 3, 8, 100, 4096, 16384):
+                self.assertEqual(table.best((m, *sizes)).exact, m in (1, 8, 4096), (m, sizes))
+
     def test_launches(self):
         launcher = tilebook.Launcher(tilebook.Book(), "scale_rows", "cpu")
         roles = {spec.name: spec.role for spec in launcher.tensors((3, 16))}
