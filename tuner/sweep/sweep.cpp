@@ -15,6 +15,7 @@ namespace {
 
 constexpr std::size_t kCompiledAhead = 256;
 constexpr std::size_t kMostKeptSpaces = 32;  // shapes whose spaces are counted only once
+constexpr double kStartUpSeconds = 6;
 
 Clock::time_point after(double seconds) {
   return Clock::now() +
@@ -61,6 +62,11 @@ void warn_of_shared_devices(const Session& session, Progress& progress) {
 }
 
 }  // namespace
+
+double share_of_time(double seconds_left, std::size_t shape, std::size_t shapes) {
+  const double start_up = shape == 0 ? std::min(kStartUpSeconds, seconds_left / 8) : 0;
+  return start_up + ((seconds_left - start_up) / static_cast<double>(shapes - shape));
+}
 
 void check_sweep(const Session& session, const std::vector<Shape>& shapes, const SweepOptions& options) {
   if (session.target().model)
@@ -125,7 +131,7 @@ bool sweep(Session& session, Store& store, const std::vector<Shape>& all_shapes,
     warn_of_new_driver(run);
 
     const double share =
-        std::chrono::duration<double>(end - Clock::now()).count() / static_cast<double>(shapes.size() - i);
+        share_of_time(std::chrono::duration<double>(end - Clock::now()).count(), i, shapes.size());
     const bool ahead =
         options.strategy == "exhaustive" && options.shard.count == 1 && session.target().backend != "cpu";
     if (ahead && i == 0) compile_ahead(session, store, spaces, run.shape);

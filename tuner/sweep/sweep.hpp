@@ -24,6 +24,10 @@ struct SweepOptions {
   bool retune = false;
 };
 
+/// The seconds for one shape of a sweep that has a time limit. The first gets more, because it waits for the
+/// reference, the packers and the baselines to be built and loaded.
+double share_of_time(double seconds_left, std::size_t shape, std::size_t shapes);
+
 /// Throws for what `sweep` would refuse, so that a caller can ask before it makes a book.
 void check_sweep(const Session& session, const std::vector<Shape>& shapes, const SweepOptions& options);
 

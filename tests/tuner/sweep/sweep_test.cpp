@@ -1,4 +1,6 @@
 // Resuming, staleness, rechecks, limits, shards and the compile cache.
+#include "tuner/sweep/sweep.hpp"
+
 #include "db/store/store.hpp"
 #include "support/toy.hpp"
 #include "variants/source/files.hpp"
@@ -174,6 +176,13 @@ TEST_F(Sweep, ARecheckLeavesAWaitingContenderWaiting) {
   ASSERT_THAT(sweep({"--recheck"}), Exits(0));
   EXPECT_THAT(sweep(), Measures(0));
   EXPECT_THAT(winners(), ElementsAre("V=1"));
+}
+
+TEST(ShareOfTime, TheFirstShapeAlsoGetsTimeForTheStartUp) {
+  EXPECT_DOUBLE_EQ(share_of_time(106, 0, 50), 8);
+  EXPECT_DOUBLE_EQ(share_of_time(98, 1, 50), 2);
+  EXPECT_DOUBLE_EQ(share_of_time(8, 0, 7), 2);
+  EXPECT_DOUBLE_EQ(share_of_time(5, 0, 1), 5);
 }
 
 TEST_F(Sweep, ATimeLimitLeavesEachShapeAVerifiedWinner) {
