@@ -93,7 +93,8 @@ TEST_F(Shipped, AnswersAnUntunedShapeWithATileThatSuitsIt) {
   const auto book = Book::open(TILEBOOK_BUILD_DIR "/share/tilebook/shipped.db");
   for (const char* op : {"mxfp4_gemm", "nvfp4_dual_gemm", "mxfp4_linear", "nvfp4_linear"}) {
     const auto table = book.table(op, "NVIDIA H100 80GB HBM3 (132 SMs)");
-    EXPECT_GE(table.best({3000, 5120, 3328}).value().param("TILE_M"), 104) << op;
+    const int lowest = std::string_view(op) == "nvfp4_linear" ? 120 : 128;  // 3000 is 25 tiles of 120
+    EXPECT_GE(table.best({3000, 5120, 3328}).value().param("TILE_M"), lowest) << op;
     EXPECT_LE(table.best({3, 5120, 3328}).value().param("TILE_M"), 16) << op;
   }
 }
