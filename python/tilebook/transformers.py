@@ -65,8 +65,6 @@ def load(
         **{"generation_config": generation, **options},
     )
     loaded = model[0] if isinstance(model, tuple) else model  # with output_loading_info
-    if loaded.can_generate() and loader.device.type == "cuda":
-        overlap_steps(loaded)
     loaded.name_or_path = loaded.config.name_or_path = str(folder)
     return model
 
@@ -144,7 +142,7 @@ class _Loader:
         device: torch.device,
         dtype: torch.dtype,
     ) -> None:
-        self._folder, self.device, self._dtype = folder, device, dtype
+        self._folder, self._device, self._dtype = folder, device, dtype
         self._options = options_for(dtype)
         wanted = device_id(device)
         local = next((each for each in local_devices() if wanted in (each.id, f"{each.id}:0")), None)
@@ -220,10 +218,12 @@ class _Loader:
             titles.setdefault((each.op, each.traits), {}).setdefault(each.sizes, each.title)
         sources = {key: self._books.choose(*key, self._options, layers) for key, layers in titles.items()}
 
-        model.requires_grad_(False).to(self.device)  # the FP4 layers have no gradient
+        model.requires_grad_(False).to(self._device)  # the FP4 layers have no gradient
         for each in self._replacements:
-            each.install(model, sources[each.op, each.traits], self.device, self._dtype)
+            each.install(model, sources[each.op, each.traits], self._device, self._dtype)
         fuse_gates(model)
+        if model.can_generate() and self._device.type == "cuda":
+            overlap_steps(model)
         self._books.name_guesses(self._folder, self._options)
 
 

@@ -7,6 +7,7 @@
 #include "db/lookup/table_data.hpp"
 #include "tuner/commands/book_device.hpp"
 #include "tuner/commands/top.hpp"
+#include "tuner/sweep/shipped_book.hpp"
 #include "tuner/text/comparison.hpp"
 #include "tuner/text/output.hpp"
 #include "variants/core/text.hpp"
@@ -151,13 +152,12 @@ int run(const Arguments& arguments) {
   const std::string op = arguments.required("op");
   const Shape shape = parse_shape(arguments.text("shape", "-"));
   const auto top = static_cast<std::size_t>(arguments.integer("top", 0, 1));
-  const std::filesystem::path shipped = data_folder() / "shipped.db";
+  const auto shipped = arguments.has("db") ? std::nullopt : find_shipped_book();
   std::error_code ignored;
-  const bool use_shipped = !arguments.has("db") && std::filesystem::exists(shipped, ignored);
   std::vector<std::string> paths;
-  if (!use_shipped || std::filesystem::exists(book_path(arguments), ignored))
+  if (!shipped || std::filesystem::exists(book_path(arguments), ignored))
     paths.push_back(book_path(arguments));
-  if (use_shipped) paths.push_back(shipped);
+  if (shipped) paths.push_back(*shipped);
 
   std::string why_none;
   std::vector<std::string> dims;

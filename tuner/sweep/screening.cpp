@@ -6,7 +6,7 @@
 
 #include "tuner/search/hints.hpp"
 #include "tuner/sweep/pipeline.hpp"
-#include "variants/space/registry.hpp"
+#include "tuner/sweep/shipped_book.hpp"
 
 namespace tilebook {
 namespace {
@@ -27,10 +27,8 @@ std::optional<Candidate> locate(const ShapeRun& run, const std::vector<Space>& s
 SearchSetup search_setup(ShapeRun& run, const std::vector<Space>& spaces, const SweepOptions& options) {
   SearchSetup setup{.budget = options.budget, .seed = options.seed};
   if (options.strategy == "model") {
-    const std::filesystem::path path = data_folder() / "shipped.db";
     std::optional<Store> shipped;
-    if (std::error_code ignored; std::filesystem::exists(path, ignored))
-      shipped.emplace(path, Store::Mode::read);
+    if (const auto path = find_shipped_book()) shipped.emplace(*path, Store::Mode::read);
     setup.hints = hints_from_book(
         run.store, run.workload, [&](const Measurement& result) { return locate(run, spaces, result); },
         shipped ? &*shipped : nullptr);

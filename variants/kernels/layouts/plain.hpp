@@ -6,12 +6,6 @@
 namespace tilebook {
 
 // Element `index` of the whole matrix. The results are exact.
-struct Bf16Operand {
-  const u16* values;
-
-  TB_FN double operator[](i64 index) const { return bf16_to_float(values[index]); }
-};
-
 struct Mxfp4Operand {
   const u8* codes;
   const u8* scales;
