@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import torch
 
+from ._formats import CODE_TYPES, MXFP4, NAMINGS, NVFP4, STACKED, is_unused, type_of
 from ._native import Error
 from .checkpoint import Checkpoint, Tensors, read_linear
 
-_OPS = {32: "mxfp4_experts", 16: "nvfp4_experts"}  # by the columns for each scale
-_SCALE_TYPES = {32: "float8_e8m0fnu", 16: "float8_e4m3fn"}
-_LARGEST_SCALES = {32: 0xFE, 16: 0x7E}  # those above are NaN or negative
+_FORMATS = {form.block: form for form in (MXFP4, NVFP4)}
 
 # The layers of one expert that make its first product, and the one that is its second.
 _PROJECTIONS: Sequence[tuple[tuple[str, ...], str]] = (
@@ -23,26 +22,6 @@ _PROJECTIONS: Sequence[tuple[tuple[str, ...], str]] = (
     (("up_proj",), "down_proj"),
     (("mlp1",), "mlp2"),
 )
-
-
-class _Stacking(NamedTuple):
-    """What follows a projection's name where each tensor holds all the experts."""
-
-    codes: str
-    scales: str
-    bias: str
-    tensor_scale: str = ""
-    divides: bool = False  # the weights are divided by the tensor's scale
-
-
-_STACKINGS = (
-    _Stacking("_blocks", "_scales", "_bias"),  # gpt-oss
-    _Stacking("_weight.blocks", "_weight.scales", "_bias"),
-    _Stacking("", "_weight_scale", "_bias", "_weight_scale_2"),  # ModelOpt
-    _Stacking(".weight", ".weight_scale", ".bias", ".weight_scale_2"),
-    _Stacking(".weight_packed", ".weight_scale", ".bias", ".weight_global_scale", divides=True),
-)
-_UNUSED = ("input_scale", "input_global_scale", "output_scale")  # they serve to quantize activations
 
 
 class Stack(NamedTuple):
@@ -59,7 +38,7 @@ class Stack(NamedTuple):
 
     def describe(self) -> str:
         experts, n, half = self.codes.shape
-        return f"{experts} x {n} x {2 * half} in {_OPS[self.block][:5].upper()}"
+        return f"{experts} x {n} x {2 * half} in {_FORMATS[self.block].name.upper()}"
 
 
 class Gate(enum.Enum):
@@ -77,7 +56,7 @@ class Gate(enum.Enum):
 def _typed(name: str, tensor: torch.Tensor, *types: str) -> torch.Tensor:
     if not isinstance(tensor, torch.Tensor):
         raise Error(f"{name} is a {type(tensor).__name__}, not a tensor")
-    if (own := str(tensor.dtype).removeprefix("torch.")) not in types:
+    if (own := type_of(tensor)) not in types:
         raise Error(f"{name} is {own}, not {' or '.join(types)}")
     if tensor.is_meta:
         raise Error(f"{name} is on the meta device, and has no values")
@@ -109,26 +88,25 @@ def make_stack(
     codes, scales, row_scale, bias = (tensors.get(name) for name in names)
     if codes is None or scales is None:
         raise Error(f"{names[codes is not None]} is missing")
-    codes = _typed(names[0], codes, "uint8", "int8", "float4_e2m1fn_x2").view(torch.uint8)
+    codes = _typed(names[0], codes, *CODE_TYPES, "int8").view(torch.uint8)
     if codes.dim() == 4 and codes.shape[3] == 16:
         codes = codes.flatten(2)
     if codes.dim() != 3 or not codes.numel():
         raise Error(f"{names[0]} has the shape {list(codes.shape)}, not [experts, N, K / 2]")
-    scales = _typed(names[1], scales, "uint8", *_SCALE_TYPES.values())
+    scales = _typed(names[1], scales, "uint8", MXFP4.scale_type, NVFP4.scale_type)
     if scales.dim() == 3 and scales.shape[2] == codes.shape[2]:  # ModelOpt may store [experts, K, N]
         codes, scales = codes.mT, scales.mT
     experts, n, half = codes.shape
-    block = next((size for size in _OPS if scales.shape == (experts, n, 2 * half / size)), 0)
+    block = next((size for size in _FORMATS if scales.shape == (experts, n, 2 * half / size)), 0)
     if not block:
         raise Error(
             f"{names[1]} has the shape {list(scales.shape)}, and not a scale for each 16 or 32 columns "
             f"of {experts} x {n} x {2 * half} weights"
         )
-    scales = _typed(names[1], scales, "uint8", _SCALE_TYPES[block]).view(torch.uint8)
-    if int(scales.max()) > _LARGEST_SCALES[block]:
-        raise Error(
-            f"{names[1]} is NaN or negative at {(scales > _LARGEST_SCALES[block]).nonzero()[0].tolist()}"
-        )
+    form = _FORMATS[block]
+    scales = _typed(names[1], scales, "uint8", form.scale_type).view(torch.uint8)
+    if int(scales.max()) > form.largest_scale:
+        raise Error(f"{names[1]} is NaN or negative at {(scales > form.largest_scale).nonzero()[0].tolist()}")
     if gate is not Gate.NONE and n % 2 != 0:
         raise Error(f"{names[0]} has {n} rows, which cannot be a gate and as many others")
 
@@ -144,7 +122,7 @@ def make_stack(
 
 
 def _read_stacked(tensors: Tensors, keys: Sequence[str], name: str, gate: Gate) -> Stack:
-    form = next((each for each in _STACKINGS if name + each.codes in keys), None)
+    form = next((each for each in (*NAMINGS, STACKED) if name + each.codes in keys), None)
     if form is None:
         raise Error(f"the checkpoint has no tensor of codes for {name}")
     if isinstance(tensors, Checkpoint):
@@ -153,14 +131,10 @@ def _read_stacked(tensors: Tensors, keys: Sequence[str], name: str, gate: Gate) 
             raise Error(f"{name} holds all the experts, and its scales cannot be read swizzled")
     names = [name + form.codes, name + form.scales, name + (form.tensor_scale or "?"), name + form.bias]
     for key in keys:
-        if (
-            key.startswith((name + ".", name + "_"))
-            and key not in names
-            and key[len(name) + 1 :] not in _UNUSED
-        ):
+        if key.startswith((name + ".", name + "_")) and key not in names and not is_unused(key):
             raise Error(f"{key} is a part of the layer that Tilebook cannot apply")
     stack = make_stack({key: tensors[key] for key in names if key in keys}, names, gate, form.divides)
-    if stack.block == 16 and names[2] not in keys:
+    if stack.block == NVFP4.block and names[2] not in keys:
         raise Error(f"{names[2]} is missing" if form.tensor_scale else f"{names[1]} is not of MXFP4")
     return stack
 
@@ -268,7 +242,7 @@ def plain_weights(up: Stack, down: Stack, gate: Gate) -> tuple[str, dict[str, to
         "down": _pad(down, padded(hidden), padded(2 * half)),
     }
     suffixes = ("", "_scale", "_row_scale", "_bias")
-    return _OPS[up.block], {
+    return f"{_FORMATS[up.block].name}_experts", {
         name + suffix: tensor
         for name, stack in stacks.items()
         for suffix, tensor in zip(suffixes, stack, strict=True)

@@ -11,12 +11,27 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 
+from ._formats import (
+    CODE_TYPES,
+    DEEPSEEK,
+    MXFP4,
+    NAMINGS,
+    NVFP4,
+    STACKED,
+    UNUSED,
+    Format,
+    Naming,
+    naming_of,
+    type_of,
+)
 from ._native import Error
 from ._scheme import Scheme
 
 __all__ = ["Checkpoint", "LinearWeights", "read_linear"]
 
 Tensors = Mapping[str, torch.Tensor]
+
+_ARGUMENTS = Naming("codes", "scales", "bias")  # of `weights_from`
 
 
 def _read_index(path: Path) -> dict[Path, list[str]]:
@@ -138,7 +153,7 @@ class LinearWeights:
         n, k = padded_sizes(self.n, self.k)
         if (n, k) == (self.n, self.k):
             return self.tensors
-        block = (_NVFP4 if self.op == _NVFP4.op else _MXFP4).block
+        block = (NVFP4 if self.op.startswith(NVFP4.name) else MXFP4).block
         codes, scales = self.tensors["b"], self.tensors["b_scale"]
         # New scales repeat the last, since a packer takes a slower form for scales that lie far apart.
         rows = torch.arange(n, device=scales.device).clamp(max=self.n - 1)
@@ -157,83 +172,10 @@ def padded_sizes(n: int, k: int) -> tuple[int, int]:
     return n + -n % 16, k + -k % 64
 
 
-class _Format(NamedTuple):
-    op: str
-    block: int  # columns for each scale
-    scale_type: str
-    largest_scale: int  # as a byte; those above are NaN or negative
-
-
-_MXFP4 = _Format("mxfp4_linear", 32, "float8_e8m0fnu", 0xFE)
-_NVFP4 = _Format("nvfp4_linear", 16, "float8_e4m3fn", 0x7E)
-
-
-class _Naming(NamedTuple):
-    """What a quantizer puts after a layer's name."""
-
-    codes: str
-    scales: str
-    bias: str
-    tensor_scale: str | None = None  # NVFP4 has one
-    divides: bool = False  # the weights are divided by it, not multiplied
-    in_blocks: bool = False  # the codes are [N, K / 32, 16], maybe for each of several experts
-
-
-_NAMINGS = (
-    # compressed-tensors
-    _Naming(".weight_packed", ".weight_scale", ".bias", ".weight_global_scale", divides=True),
-    # ModelOpt and Quark
-    _Naming(".weight", ".weight_scale", ".bias", ".weight_scale_2"),
-    # gpt-oss, for Transformers and in its original form
-    _Naming("_blocks", "_scales", "_bias", in_blocks=True),
-    _Naming("_weight.blocks", "_weight.scales", "_bias", in_blocks=True),
-)
-_DEEPSEEK = _Naming(".weight", ".scale", ".bias")  # V4's, whose codes are int8
-_STACKED = _Naming(
-    "", "_weight_scale", "_bias", "_weight_scale_2"
-)  # ModelOpt's, for all of a layer's experts
-_ARGUMENTS = _Naming("codes", "scales", "bias")  # of `weights_from`
-
-_CODE_TYPES = ("uint8", "float4_e2m1fn_x2")
-
-# These serve to quantize activations or the attention cache, and leave the layer's meaning alone.
-_UNUSED = {
-    ".input_scale",
-    ".input_global_scale",
-    ".output_scale",
-    ".q_scale",
-    ".k_scale",
-    ".v_scale",
-    ".k_bias",
-    ".v_bias",
-    "_input_scale",
-}
-
-
-def is_unused(key: str) -> bool:
-    """Whether a tensor is only for quantizing activations or the attention cache."""
-    return key.endswith(tuple(_UNUSED))
-
-
-def _type_of(tensor: torch.Tensor) -> str:
-    return str(tensor.dtype).removeprefix("torch.")
-
-
-def _naming_of(tensors: Tensors, name: str) -> _Naming | None:
-    if name + ".weight" in tensors and name + ".scale" in tensors:
-        return _DEEPSEEK
-    for naming in _NAMINGS:
-        if name + naming.codes in tensors:
-            return naming
-    return _STACKED if name in tensors else None
-
-
 class _StoredLayer:
     """One layer's tensors. Every error names the tensor at fault."""
 
-    def __init__(
-        self, tensors: Tensors, name: str, expert: int | None, naming: _Naming | None = None
-    ) -> None:
+    def __init__(self, tensors: Tensors, name: str, expert: int | None, naming: Naming | None = None) -> None:
         self.tensors = tensors
         self.name = name
         self.expert = expert
@@ -241,15 +183,15 @@ class _StoredLayer:
         self.swizzled = isinstance(tensors, Checkpoint) and tensors.scale_order == "swizzled"
         if isinstance(tensors, Checkpoint):
             tensors.check_scheme(name)
-        self.transposed = self.naming is _STACKED and self._has_columns_first()
+        self.transposed = self.naming is STACKED and self._has_columns_first()
 
-    def _find_naming(self) -> _Naming:
-        if naming := _naming_of(self.tensors, self.name):
+    def _find_naming(self) -> Naming:
+        if naming := naming_of(self.tensors, self.name):
             return naming
         layers = {
             key.removesuffix(naming.codes)
             for key in self.tensors
-            for naming in _NAMINGS
+            for naming in NAMINGS
             if key.endswith(naming.codes)
         }
         near = difflib.get_close_matches(self.name, layers, n=1)
@@ -273,8 +215,8 @@ class _StoredLayer:
         if not self.has(suffix):
             raise self.fault(suffix, "is missing")
         tensor = self.tensors[self.name + suffix].detach()
-        if types and _type_of(tensor) not in types:
-            raise self.fault(suffix, f"is {_type_of(tensor)}, not {' or '.join(types)}")
+        if types and type_of(tensor) not in types:
+            raise self.fault(suffix, f"is {type_of(tensor)}, not {' or '.join(types)}")
         if tensor.is_meta:
             raise self.fault(suffix, "is on the meta device, and has no values")
         return tensor
@@ -300,8 +242,8 @@ class _StoredLayer:
 
     def codes(self) -> torch.Tensor:
         suffix, in_blocks = self.naming.codes, self.naming.in_blocks
-        signed = ("int8",) if self.naming in (_DEEPSEEK, _ARGUMENTS) else ()
-        codes = self.get(suffix, *_CODE_TYPES, *signed).view(torch.uint8)
+        signed = ("int8",) if self.naming in (DEEPSEEK, _ARGUMENTS) else ()
+        codes = self.get(suffix, *CODE_TYPES, *signed).view(torch.uint8)
         rank = 3 if in_blocks else 2
         if codes.dim() == rank + 1 and self.expert is None and self.naming is not _ARGUMENTS:
             raise self.fault(suffix, f"holds {len(codes)} experts; choose one with `expert`")
@@ -310,16 +252,16 @@ class _StoredLayer:
             raise self.fault(suffix, f"has the shape {list(codes.shape)}, not {wanted}")
         return codes.flatten(1)
 
-    def sizes(self) -> tuple[_Format, int, int]:
+    def sizes(self) -> tuple[Format, int, int]:
         """The format, N and K, for which no value is read."""
         n, pairs = self.codes().shape
-        scales = self.get(self.naming.scales, "uint8", _NVFP4.scale_type, _MXFP4.scale_type)
-        is_e4m3 = _type_of(scales) == _NVFP4.scale_type
+        scales = self.get(self.naming.scales, "uint8", NVFP4.scale_type, MXFP4.scale_type)
+        is_e4m3 = type_of(scales) == NVFP4.scale_type
         if self.naming is _ARGUMENTS:  # as bytes, the scales tell their format only by their number
             is_nvfp4 = is_e4m3 or (scales.dtype == torch.uint8 and scales.numel() > n * pairs // 16)
         else:
             is_nvfp4 = (is_e4m3 and bool(self.naming.tensor_scale)) or self.has(self.naming.tensor_scale)
-        return _NVFP4 if is_nvfp4 else _MXFP4, n, 2 * pairs
+        return NVFP4 if is_nvfp4 else MXFP4, n, 2 * pairs
 
     def unswizzle(self, scales: torch.Tensor, n: int, columns: int) -> torch.Tensor:
         """Tiles of 128 rows by 4 columns follow each other, and in each the rows come as 0, 32, 64, 96, 1 ..."""
@@ -330,16 +272,16 @@ class _StoredLayer:
         by_rows = scales.reshape(tiles, -1, 32, 4, 4).permute(0, 3, 2, 1, 4)
         return by_rows.reshape(scales.shape)[:n, :columns].contiguous()
 
-    def block_scales(self, form: _Format, n: int, k: int) -> torch.Tensor:
+    def block_scales(self, form: Format, n: int, k: int) -> torch.Tensor:
         suffix, columns = self.naming.scales, k // form.block
         if k % form.block != 0:
             raise self.fault(self.naming.codes, f"has {k} columns, which do not fill blocks of {form.block}")
         scales = self.get(suffix)
-        if _type_of(scales) not in ("uint8", form.scale_type):
-            raise self.fault(suffix, f"is {_type_of(scales)}, not {form.scale_type}")
+        if type_of(scales) not in ("uint8", form.scale_type):
+            raise self.fault(suffix, f"is {type_of(scales)}, not {form.scale_type}")
         scales = scales.view(torch.uint8)
         if self.swizzled:
-            if form is not _NVFP4:
+            if form is not NVFP4:
                 raise self.fault(suffix, "is of MXFP4, and scale_order='swizzled' is only for NVFP4")
             scales = self.unswizzle(scales, n, columns)
         if scales.shape != (n, columns):
@@ -377,7 +319,7 @@ class _StoredLayer:
     def refuse_others(self) -> None:
         """A zero point, a column order or a smoothing scale would change the result."""
         naming = self.naming
-        known = _UNUSED | {naming.codes, naming.scales, naming.bias, naming.tensor_scale}
+        known = UNUSED | {naming.codes, naming.scales, naming.bias, naming.tensor_scale}
         for key in self.keys():
             if key.removeprefix(self.name) not in known:
                 raise Error(f"{key} is a part of the layer that Tilebook cannot apply")
@@ -386,12 +328,12 @@ class _StoredLayer:
         form, n, k = self.sizes()
         codes, scales = self.codes(), self.block_scales(form, n, k)
         ones = torch.ones(n, dtype=torch.float32, device=codes.device)
-        has_tensor_scale = form is _NVFP4 and self.naming.tensor_scale
+        has_tensor_scale = form is NVFP4 and self.naming.tensor_scale
         row_scale = self.row_scale(n).to(codes.device) if has_tensor_scale else ones
         self.refuse_others()
         bias = self.numbers(self.naming.bias, (n,)) if self.has(self.naming.bias) else 0 * ones
         return LinearWeights(
-            form.op, {"b": codes, "b_scale": scales, "row_scale": row_scale, "bias": bias}, (n,)
+            f"{form.name}_linear", {"b": codes, "b_scale": scales, "row_scale": row_scale, "bias": bias}, (n,)
         )
 
 
@@ -413,17 +355,19 @@ def fp4_layers(checkpoint: Checkpoint) -> dict[str, StoredSizes]:
         header = file.get_slice(key)
         if header.get_dtype() not in ("U8", "F4", "I8"):
             continue
-        for naming in (*_NAMINGS, _DEEPSEEK, _STACKED):
+        for naming in (*NAMINGS, DEEPSEEK, STACKED):
             name = key.removesuffix(naming.codes)
-            if name + naming.codes != key or _naming_of(checkpoint, name) is not naming:
+            if name + naming.codes != key or naming_of(checkpoint, name) is not naming:
                 continue
-            if naming is _STACKED and name + naming.scales not in checkpoint:
+            if naming is STACKED and name + naming.scales not in checkpoint:
                 continue  # any tensor of bytes has that form, such as another layer's scales
             shape = header.get_shape()
             stacked = shape[0] if len(shape) > (3 if naming.in_blocks else 2) else 0
             layer = _StoredLayer(checkpoint, name, 0 if stacked else None)
             form, n, k = layer.sizes()
-            layers[name] = StoredSizes(form.op, n, k, stacked, layer.has(naming.bias), layer.keys())
+            layers[name] = StoredSizes(
+                f"{form.name}_linear", n, k, stacked, layer.has(naming.bias), layer.keys()
+            )
     return layers
 
 

@@ -13,12 +13,13 @@ from transformers.quantizers import HfQuantizer, register_quantizer
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
 from ._books import Books
+from ._formats import is_unused
 from ._gated_mlp import fuse_gates
 from ._lookup import Book, local_devices
 from ._native import Error
 from ._overlap import overlap_steps
 from ._replacement import Replacement, replacements
-from .checkpoint import Checkpoint, fp4_layers, is_unused
+from .checkpoint import Checkpoint, fp4_layers
 from .linear import options_for
 from .pytorch import device_id, resolve_device
 

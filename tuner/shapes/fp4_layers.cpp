@@ -1,4 +1,4 @@
-// python/tilebook/checkpoint.py reads the same names, and tests/python/model_test.py holds the two together.
+// python/tilebook/_formats.py has the same names, and tests/python/model_test.py holds the two together.
 #include "tuner/shapes/fp4_layers.hpp"
 
 #include <fmt/core.h>
