@@ -21,11 +21,21 @@ _SYNONYMS = {
     "swigluoai": "gpt_oss",
 }
 
-_TOP_K_KEYS = ("num_experts_per_tok", "experts_per_token", "top_k_experts", "moe_top_k", "moe_topk", "moe_k")
+_TOP_K_KEYS = (
+    "num_experts_per_tok",
+    "num_experts_per_token",
+    "experts_per_token",
+    "top_k_experts",
+    "moe_top_k",
+    "moe_topk",
+    "moe_k",
+)
 _ACTIVATION_KEYS = ("mlp_hidden_act", "hidden_activation", "hidden_act")
 
 # These models name SiLU or nothing, and compute gpt-oss's activation.
 _LIKE_GPT_OSS = ("gpt_oss", "openai_privacy_filter", "minimax_m3")
+# This one has no setting for its activation.
+_ALWAYS_SILU = ("lfm2_moe",)
 # These clamp at 10 unless their configuration says otherwise.
 _CLAMPED = ("deepseek_v4", "glm5_next", "hy_v4")
 
@@ -66,15 +76,18 @@ class ExpertConfig:
         key, value = self._first(_TOP_K_KEYS)
         if not key:
             raise Error(f"{self._place} says how many experts a token has; give top_k")
-        if type(value) is not int:
-            raise self._unserved(key, "which is not a whole number; give top_k")
-        return value
+        each = value if isinstance(value, list) and value else [value]  # for each block
+        if not all(type(number) is int and number == each[0] for number in each):
+            raise self._unserved(key, "which is not one whole number for every block; give top_k")
+        return int(each[0])
 
     def activation(self) -> str:
         if self._settings.get("swiglu_alpha") not in (None, 1.702):
             raise self._unserved("swiglu_alpha", "and only 1.702 is served")
         if self._is(_LIKE_GPT_OSS):
             return "gpt_oss"
+        if self._is(_ALWAYS_SILU):
+            return "silu"
         key, value = self._first(_ACTIVATION_KEYS)
         if not key:
             raise Error(f"{self._place} names the experts' activation; give activation")

@@ -13,6 +13,7 @@ from ._expert_config import ExpertConfig
 from ._expert_weights import padded
 from ._merged import group_of, parts_of
 from ._native import Error
+from ._packed_weight import PackedWeight
 from .checkpoint import Checkpoint, StoredSizes, padded_sizes
 from .linear import Experts, Linear
 
@@ -46,6 +47,8 @@ class Replacement:
         book, options = source
         layer = Linear(book, self.checkpoint, *self.names, device=device, options=options, dtype=dtype)
         for path, module in zip(self.modules, parts_of(layer), strict=True):
+            shape = model.get_submodule(path).weight.shape
+            vars(module)["weight"] = PackedWeight(path, shape, dtype, device)
             model.set_submodule(path, module.eval())
 
 

@@ -216,6 +216,20 @@ class Dense(Case):
         model = self.check(tiny, products=2)
         self.assertIs(type(model.model.layers[1].self_attn.k_proj), torch.nn.Linear)
 
+    def test_a_weight_shows_its_type_and_refuses_its_values(self):
+        """DeepSeek V3.2's indexer casts its input to the type of a layer's weight."""
+        attention = {"kv_lora_rank": 32, "q_lora_rank": 32, "num_key_value_heads": 4, "index_n_heads": 2}
+        tiny = Tiny("deepseek_v32", pattern=".*weights_proj.weight", **attention, head_dim=64)
+        model = self.check(tiny, products=2)
+        weight = copy.deepcopy(model).model.layers[1].self_attn.indexer.weights_proj.weight
+        self.assertEqual((weight.shape, weight.dtype), ((2, 128), torch.bfloat16))
+        self.assertEqual(weight.device, model.device)
+        x, text = torch.ones(128, 128), r"cannot serve model\.layers\.1\..*weights_proj: the code uses"
+        self.assertRaisesRegex(tilebook.Error, text, lambda: weight @ x)
+        self.assertRaisesRegex(tilebook.Error, text, torch.nn.functional.linear, x, weight=weight)
+        self.assertRaisesRegex(tilebook.Error, text, torch.cat, [x, weight])
+        self.assertRaisesRegex(AttributeError, text, lambda: weight.T)
+
     def test_merged_layers_are_one_product_and_right_in_any_order(self):
         model = self.load(llama().folder)
         attention, want = model.model.layers[0].self_attn, llama().reference.model.layers[0].self_attn
@@ -304,6 +318,19 @@ class Routed(Case):
         self.assertRaisesRegex(tilebook.Error, "of 3 experts in FP4", load, tiny.save(lost), device=DEVICE)
         every = {"num_experts_per_tok": 3, "num_local_experts": 3}
         self.check(Tiny("mixtral", "compressed-tensors", r".*\.1\..*\.w[123].weight", **every), 0, experts=1)
+
+    def test_other_ways_to_configure_experts(self):
+        tune("nvfp4_experts", "silu")
+        sizes = {"num_hidden_layers": 1, "num_experts": 4, "moe_intermediate_size": 96}
+        experts = {"pattern": r".*\.experts\..*", **sizes}
+        attention = {"layer_types": ["full_attention"], **experts}
+        self.check(Tiny("lfm2_moe", num_dense_layers=0, num_experts_per_tok=2, **attention), 0, experts=1)
+        kimi = {"mlp_layer_types": ["sparse"], "num_key_value_heads": 4, **attention}
+        self.check(Tiny("kimi_linear", num_experts_per_token=2, **kimi), 0, experts=1)
+        tiny = Tiny("hunyuan_v1_moe", moe_topk=[2], **experts)
+        self.check(tiny, 0, experts=1)
+        folder = tiny.save(moe_topk=[2, 1])
+        self.assertRaisesRegex(tilebook.Error, r"moe_topk is \[2, 1\]", load, folder, device=DEVICE)
 
     def test_llama_4_as_modelopt_stacks_it(self):
         tune("nvfp4_experts", "silu")

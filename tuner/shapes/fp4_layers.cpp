@@ -111,6 +111,14 @@ std::string_view experts_of(const Matrix& matrix) {
   return numbered ? parent_of(parent) : "";
 }
 
+std::int64_t top_k_in(const ModelKeys& keys) {
+  const Json* given = keys.find(kExpertsPerToken);
+  if (given == nullptr || !given->is_array()) return keys.size(kExpertsPerToken);
+  const std::set<Json> numbers(given->begin(), given->end());
+  if (numbers.size() != 1) throw Error("a token must have the same number of experts in every block");
+  return parse_size(numbers.begin()->dump());
+}
+
 // The value of the experts' trait, as python/tilebook/_expert_config.py works it out.
 std::string activation_in(const ModelKeys& keys, bool like_gpt_oss) {
   const std::string type = keys.word({"model_type"});
@@ -120,7 +128,7 @@ std::string activation_in(const ModelKeys& keys, bool like_gpt_oss) {
   if (like_gpt_oss || name == "swigluoai") return "gpt_oss";
   if (is_among(name, {"gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_python_tanh", "gelu_accurate"}))
     return "gelu_tanh";
-  if (name == "swish") return "silu";
+  if (name == "swish" || type == "lfm2_moe") return "silu";
   if (name == "gelu_python") return "gelu";
   if (is_among(name, {"silu", "gelu", "gelu_tanh", "gpt_oss", "relu2"})) return name;
   throw Error(name.empty() ? "it needs 'hidden_act', the experts' activation"
@@ -158,9 +166,7 @@ class LayerFinder {
     for (const auto& [name, down] : experts_) {
       const bool like_gpt_oss = gpt_oss_.contains(name);
       const auto [top_k, activation] = from_config([&](const ModelKeys& keys) {
-        return std::pair(keys.size({"num_experts_per_tok", "experts_per_token", "top_k_experts", "moe_top_k",
-                                    "moe_topk", "moe_k"}),
-                         activation_in(keys, like_gpt_oss));
+        return std::pair(top_k_in(keys), activation_in(keys, like_gpt_oss));
       });
       count(down.format + "_experts", "activation=" + activation,
             {down.stacked, top_k, round_up(down.n, 64), round_up(divided(down.k, name), 64)}, name);

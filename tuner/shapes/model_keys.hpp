@@ -54,4 +54,13 @@ class ModelKeys {
   Defaults defaults_;
 };
 
+/// Some configs have this number once for each block. python/tilebook/_expert_config.py has the same names.
+inline const ModelKeys::Names kExpertsPerToken = {"num_experts_per_tok",
+                                                  "num_experts_per_token",
+                                                  "experts_per_token",
+                                                  "top_k_experts",
+                                                  "moe_top_k",
+                                                  "moe_topk",
+                                                  "moe_k"};
+
 }  // namespace tilebook

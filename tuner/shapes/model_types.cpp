@@ -109,9 +109,7 @@ struct Model : ModelKeys {
   /// The routed experts may work on a narrower, latent, copy of their input.
   void mixture(Size expert_size, Size shared_size = 0, Size latent_size = 0, bool gated = true) {
     found.experts = experts();
-    // Some configs have this number once for each block.
-    const Json* chosen = find({"num_experts_per_tok", "num_experts_per_token", "experts_per_token",
-                               "top_k_experts", "moe_top_k", "moe_topk", "moe_k"});
+    const Json* chosen = find(kExpertsPerToken);
     if (chosen != nullptr && chosen->is_array() && !chosen->empty()) chosen = &chosen->front();
     if (chosen != nullptr && chosen->is_number_integer())
       found.experts_per_token = std::clamp<Size>(chosen->get<Size>(), 0, found.experts);

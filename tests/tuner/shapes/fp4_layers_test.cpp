@@ -91,6 +91,10 @@ TEST_F(Fp4Model, GivesExpertsInEveryForm) {
     deepseek += tensor(name + ".weight", "I8", "256, 64") + tensor(name + ".scale", "F8_E8M0", "256, 4");
   save(deepseek);
   EXPECT_THAT(layers(), ElementsAre("1 2x1x256x128 mxfp4_experts:activation=silu"));
+  write("m/config.json", R"({"hidden_act": "silu", "moe_topk": [2, 2]})");
+  EXPECT_THAT(layers(), ElementsAre("1 2x2x256x128 mxfp4_experts:activation=silu"));
+  write("m/config.json", R"({"hidden_act": "silu", "moe_topk": [2, 1]})");
+  EXPECT_THAT(tuner({"shapes", "m"}), Refuses("config.json: a token must have the same number of experts"));
   write("m/config.json", R"({"hidden_act": "mish", "num_experts_per_tok": 1})");
   EXPECT_THAT(tuner({"shapes", "m"}), Refuses("config.json: the experts' activation is 'mish'"));
 }
