@@ -224,6 +224,11 @@ class Dense(Case):
         weight = copy.deepcopy(model).model.layers[1].self_attn.indexer.weights_proj.weight
         self.assertEqual((weight.shape, weight.dtype), ((2, 128), torch.bfloat16))
         self.assertEqual(weight.device, model.device)
+        layer = model.model.layers[0].self_attn.indexer.weights_proj
+        cast = torch.compile(
+            lambda x: layer(x.to(layer.weight.device, layer.weight.dtype)), fullgraph=True, backend="eager"
+        )
+        self.assertTrue(torch.equal(cast(torch.ones(128)), layer(torch.ones(128).to(DEVICE, torch.bfloat16))))
         x, text = torch.ones(128, 128), r"cannot serve model\.layers\.1\..*weights_proj: the code uses"
         self.assertRaisesRegex(tilebook.Error, text, lambda: weight @ x)
         self.assertRaisesRegex(tilebook.Error, text, torch.nn.functional.linear, x, weight=weight)
