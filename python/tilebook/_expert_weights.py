@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 
-from ._formats import CODE_TYPES, MXFP4, NAMINGS, NVFP4, STACKED, is_unused, type_of
+from ._formats import ACTIVATION_SCALES, CODE_TYPES, MXFP4, NAMINGS, NVFP4, STACKED, type_of
 from ._native import Error
 from .checkpoint import Checkpoint, Tensors, read_linear
 
@@ -131,7 +131,11 @@ def _read_stacked(tensors: Tensors, keys: Sequence[str], name: str, gate: Gate) 
             raise Error(f"{name} holds all the experts, and its scales cannot be read swizzled")
     names = [name + form.codes, name + form.scales, name + (form.tensor_scale or "?"), name + form.bias]
     for key in keys:
-        if key.startswith((name + ".", name + "_")) and key not in names and not is_unused(key):
+        if (
+            key.startswith((name + ".", name + "_"))
+            and key not in names
+            and key[len(name) + 1 :] not in ACTIVATION_SCALES
+        ):
             raise Error(f"{key} is a part of the layer that Tilebook cannot apply")
     stack = make_stack({key: tensors[key] for key in names if key in keys}, names, gate, form.divides)
     if stack.block == NVFP4.block and names[2] not in keys:

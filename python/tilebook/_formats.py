@@ -43,19 +43,9 @@ STACKED = Naming("", "_weight_scale", "_bias", "_weight_scale_2")  # ModelOpt's,
 CODE_TYPES = ("uint8", "float4_e2m1fn_x2")
 
 # These serve to quantize activations or the attention cache, and leave the layer's meaning alone.
-UNUSED = {
-    ".input_scale",
-    ".input_global_scale",
-    ".output_scale",
-    ".q_scale",
-    ".k_scale",
-    ".v_scale",
-    ".k_bias",
-    ".v_bias",
-    "_input_scale",
-    "_input_global_scale",
-    "_output_scale",
-}
+ACTIVATION_SCALES = ("input_scale", "input_global_scale", "output_scale")
+_CACHE_SETTINGS = ("q_scale", "k_scale", "v_scale", "k_bias", "v_bias")
+UNUSED = {f".{name}" for name in ACTIVATION_SCALES + _CACHE_SETTINGS} | {"_input_scale"}
 
 
 def is_unused(key: str) -> bool:

@@ -272,7 +272,8 @@ class BadCheckpoints(unittest.TestCase):
                 changed = {k: t for k, t in (tensors | {key: damage(tensors[key])}).items() if t is not None}
                 with self.assertRaisesRegex(tilebook.Error, key.split("_weight")[0]):
                     Experts(book(), changed, NAME, top_k=TOP_K, activation="silu", **SETTINGS)
-        self.refused("pre_quant_scale", tensors | {f"{NAME}.down_proj_pre_quant_scale": torch.ones(2)})
+        for part in ("_pre_quant_scale", "_smooth_input_scale", ".k_bias"):
+            self.refused(part, tensors | {f"{NAME}.down_proj{part}": torch.ones(2)})
 
 
 if __name__ == "__main__":
