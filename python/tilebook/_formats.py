@@ -12,6 +12,10 @@ class Format(NamedTuple):
     scale_type: str
     largest_scale: int  # as a byte; those above are NaN or negative
 
+    @property
+    def linear_op(self) -> str:
+        return f"{self.name}_linear"
+
 
 MXFP4 = Format("mxfp4", 32, "float8_e8m0fnu", 0xFE)
 NVFP4 = Format("nvfp4", 16, "float8_e4m3fn", 0x7E)

@@ -153,7 +153,7 @@ class LinearWeights:
         n, k = padded_sizes(self.n, self.k)
         if (n, k) == (self.n, self.k):
             return self.tensors
-        block = (NVFP4 if self.op.startswith(NVFP4.name) else MXFP4).block
+        block = (NVFP4 if self.op == NVFP4.linear_op else MXFP4).block
         codes, scales = self.tensors["b"], self.tensors["b_scale"]
         # New scales repeat the last, since a packer takes a slower form for scales that lie far apart.
         rows = torch.arange(n, device=scales.device).clamp(max=self.n - 1)
@@ -333,7 +333,7 @@ class _StoredLayer:
         self.refuse_others()
         bias = self.numbers(self.naming.bias, (n,)) if self.has(self.naming.bias) else 0 * ones
         return LinearWeights(
-            f"{form.name}_linear", {"b": codes, "b_scale": scales, "row_scale": row_scale, "bias": bias}, (n,)
+            form.linear_op, {"b": codes, "b_scale": scales, "row_scale": row_scale, "bias": bias}, (n,)
         )
 
 
@@ -365,9 +365,7 @@ def fp4_layers(checkpoint: Checkpoint) -> dict[str, StoredSizes]:
             stacked = shape[0] if len(shape) > (3 if naming.in_blocks else 2) else 0
             layer = _StoredLayer(checkpoint, name, 0 if stacked else None)
             form, n, k = layer.sizes()
-            layers[name] = StoredSizes(
-                f"{form.name}_linear", n, k, stacked, layer.has(naming.bias), layer.keys()
-            )
+            layers[name] = StoredSizes(form.linear_op, n, k, stacked, layer.has(naming.bias), layer.keys())
     return layers
 
 

@@ -126,9 +126,10 @@ std::string activation_in(const ModelKeys& keys, bool like_gpt_oss) {
     like_gpt_oss = like_gpt_oss || type.starts_with(model);
   std::string name = keys.word({"mlp_hidden_act", "hidden_activation", "hidden_act"});
   if (like_gpt_oss || name == "swigluoai") return "gpt_oss";
+  if (type.starts_with("lfm2_moe")) return "silu";  // it has no setting for this
   if (is_among(name, {"gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_python_tanh", "gelu_accurate"}))
     return "gelu_tanh";
-  if (name == "swish" || type == "lfm2_moe") return "silu";
+  if (name == "swish") return "silu";
   if (name == "gelu_python") return "gelu";
   if (is_among(name, {"silu", "gelu", "gelu_tanh", "gpt_oss", "relu2"})) return name;
   throw Error(name.empty() ? "it needs 'hidden_act', the experts' activation"
