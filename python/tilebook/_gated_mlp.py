@@ -23,7 +23,8 @@ def fuse_gates(model: torch.nn.Module) -> None:
             and isinstance(module.gate_proj, Part)
             and isinstance(module.act_fn, SiLUActivation | torch.nn.SiLU)
         ):
-            module.forward = functools.partial(_forward, module)
+            # Bound to the module itself, this would keep it alive after the model is deleted.
+            module.forward = functools.partial(_forward, module._modules)
 
 
 def _code_of(kind: type[torch.nn.Module]) -> tuple[object, ...]:
@@ -36,8 +37,8 @@ def _silu_times() -> Any:
     return torch.cuda.jiterator._create_jit_fn(_SOURCE)
 
 
-def _forward(mlp: Any, x: torch.Tensor) -> Any:
-    gate, up = mlp.gate_proj(x), mlp.up_proj(x)
+def _forward(mlp: dict[str, Any], x: torch.Tensor) -> Any:
+    gate, up = mlp["gate_proj"](x), mlp["up_proj"](x)
     if torch.compiler.is_compiling() or not gate.is_cuda or gate.is_contiguous() or gate.requires_grad:
-        return mlp.down_proj(mlp.act_fn(gate) * up)
-    return mlp.down_proj(_silu_times()(gate, up))
+        return mlp["down_proj"](mlp["act_fn"](gate) * up)
+    return mlp["down_proj"](_silu_times()(gate, up))

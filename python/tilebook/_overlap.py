@@ -11,21 +11,25 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from transformers.generation.utils import DeferredStopCheck
+from transformers.generation.utils import DeferredStopCheck, GenerationMixin
 
 _is_wanted = contextvars.ContextVar("is_wanted", default=False)
-_theirs: Callable[..., bool] = DeferredStopCheck.is_supported
+_their_check: Callable[..., bool] = DeferredStopCheck.is_supported
+_their_generate: Callable[..., Any] = GenerationMixin.generate
 
 
 def overlap_steps(model: Any) -> None:
+    """The model gets only a mark. A method of its own would hold it, and its memory, until a garbage collection."""
     DeferredStopCheck.is_supported = staticmethod(_is_supported)
-    model.generate = functools.update_wrapper(functools.partial(_generate, model), type(model).generate)
+    GenerationMixin.generate = _generate
+    model._overlaps_steps = True
 
 
+@functools.wraps(_their_generate)
 def _generate(model: Any, /, *args: Any, **options: Any) -> Any:
-    token = _is_wanted.set(True)
+    token = _is_wanted.set(getattr(model, "_overlaps_steps", False))
     try:
-        return type(model).generate(model, *args, **options)
+        return _their_generate(model, *args, **options)
     finally:
         _is_wanted.reset(token)
 
@@ -34,4 +38,4 @@ def _is_supported(device: torch.device, cache: Any, *args: Any, **options: Any) 
     """Transformers still declines where a step cannot be undone, as in a static cache that the caller keeps."""
     if _is_wanted.get() and cache is not None and cache.is_compileable:
         device = torch.device("mps")
-    return _theirs(device, cache, *args, **options)
+    return _their_check(device, cache, *args, **options)

@@ -63,7 +63,7 @@ class _ExpertsReplacement(Replacement):
         model.set_submodule(path, experts.eval())
         if _is_llama4(theirs):
             block = model.get_submodule(path.rpartition(".")[0])
-            block.forward = functools.partial(_llama4_block, block)
+            block.forward = functools.partial(_llama4_block, block._modules)
 
 
 def replacements(
@@ -172,9 +172,9 @@ def _check_activation(name: str, theirs: Any, ours: Experts) -> None:
         raise Error(f"Tilebook cannot serve {name}: a {type(theirs).__name__} has an activation of its own")
 
 
-def _llama4_block(block: Any, hidden_states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def _llama4_block(block: dict[str, Any], hidden_states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Transformers' own sends every token to every expert. The weight applies before the one expert, not after."""
-    x = hidden_states.reshape(-1, block.hidden_dim)
-    scores, logits = block.router(x)
+    x = hidden_states.reshape(-1, hidden_states.shape[-1])
+    scores, logits = block["router"](x)
     weight, index = scores.max(dim=1, keepdim=True)
-    return block.shared_expert(x) + block.experts(x * weight, index, torch.ones_like(weight)), logits
+    return block["shared_expert"](x) + block["experts"](x * weight, index, torch.ones_like(weight)), logits

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import gc
 import json
 import re
 import shlex
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import unittest
+import weakref
 from pathlib import Path
 from unittest import mock
 
@@ -168,6 +170,17 @@ class Case(unittest.TestCase):
         self.assertEqual(listed, ops)
         return model
 
+    def check_freed(self, tiny):
+        """The next model may need that memory before Python looks for cycles."""
+        gc.disable()
+        self.addCleanup(gc.enable)
+        model = self.load(tiny.folder)
+        overlap_steps(model)  # as on a GPU
+        model.generate(prompt(1, 5), max_new_tokens=2)
+        tensors = [weakref.ref(each) for each in (*model.parameters(), *model.buffers())]
+        del model
+        self.assertEqual([each().shape for each in tensors if each() is not None], [])
+
     def generate(self, tiny, model, routed=False, **options):
         """Each step's logits are those of the reference on the tokens so far."""
         out = model.generate(
@@ -204,6 +217,9 @@ class Dense(Case):
         self.generate(llama(), model)
         self.generate(llama(), copy.deepcopy(model), cache_implementation="static")
         self.assertEqual(self.generate_compiled(llama(), model).count("tilebook.linear"), 8)
+
+    def test_a_deleted_model_is_freed_at_once(self):
+        self.check_freed(llama())
 
     def test_other_models_and_formats(self):
         tune("mxfp4_linear")
@@ -263,7 +279,9 @@ class Dense(Case):
     def test_overlapped_steps_stop_at_the_same_token(self):
         model, ids = self.load(llama().folder), prompt(1, 5)
         options = {"max_new_tokens": 12, "cache_implementation": "static", "disable_compile": True}
-        plain = functools.partial(type(model).generate, model)
+        other = copy.deepcopy(model)
+        other._overlaps_steps = False
+        plain = other.generate
         endings = [None, *plain(ids, **options)[0, [5, 9, 15, 16]].tolist()]
         if DEVICE.type == "cpu":  # which has no events, and nothing to overlap
             overlap_steps(model)
@@ -340,9 +358,9 @@ class Routed(Case):
     def test_llama_4_as_modelopt_stacks_it(self):
         tune("nvfp4_experts", "silu")
         settings = ROUTED | {"num_experts_per_tok": 1, "intermediate_size_mlp": 96}
-        self.check(
-            Tiny("llama4_text", pattern=PROJECTIONS + r"|.*experts\.\w+_proj", **settings), 4, experts=1
-        )
+        tiny = Tiny("llama4_text", pattern=PROJECTIONS + r"|.*experts\.\w+_proj", **settings)
+        self.check(tiny, 4, experts=1)
+        self.check_freed(tiny)
 
 
 class Fp16(Case):
