@@ -11,24 +11,11 @@ import statistics
 import sys
 
 import tilebook
-from runtime_bench import DEVICE, OPS, count_wrong, library_contender, problem, summary, text, times_us
+from runtime_bench import DEVICE, OPS, guess_over_winner, problem, summary, text
 from tilebook.pytorch import Kernel, device_id
 
 QWEN_2_5_7B = ["4608x3584", "3584x3584", "37888x3584", "3584x18944"]
 MEAN, WORST = 1.04, 1.2
-
-
-def ratio_at(shape, guessing, knowing):
-    a, plain, want = problem(guessing.table.op, *shape)
-    layer = guessing.pack(shape, **plain)
-    assert count_wrong(layer(a), want) == 0, f"the guess for {text(shape)} is wrong"
-    contenders = [library_contender(kernel, *shape[1:]) for kernel in (guessing, knowing)]
-    guess, best = times_us(contenders, a, layer.weights)
-    families = [kernel.table.best(shape).family for kernel in (guessing, knowing)]
-    print(
-        f"{text(shape):16} {guess / best:.3f}: {guess:.2f} µs of {families[0]}, and {best:.2f} of {families[1]}"
-    )
-    return guess / best
 
 
 def main():
@@ -51,10 +38,8 @@ def main():
 
     layout = guessing.table.layout
     tilebook.sweep(given.op, shapes, db=given.truth, device=device_id(DEVICE), layout=layout)
-    knowing = Kernel(
-        tilebook.Book(given.truth), given.op, DEVICE, tilebook.Options(layout=layout, exact_only=True)
-    )
-    ratios = [ratio_at(shape, guessing, knowing) for shape in shapes]
+    knowing = Kernel(tilebook.Book(given.truth), given.op, DEVICE, tilebook.Options(layout=layout))
+    ratios = [guess_over_winner(shape, guessing, knowing, *problem(given.op, *shape)) for shape in shapes]
     print(f"{guessing.table.device}: {summary(ratios)}; the targets are {MEAN} and {WORST}")
     return int(statistics.geometric_mean(ratios) > MEAN or max(ratios) > WORST)
 

@@ -120,6 +120,21 @@ def text(shape):
     return "x".join(map(str, shape))
 
 
+def guess_over_winner(shape, guessing, knowing, a, plain, want):
+    """Checks and times one kernel's guess beside the other's winner. `a` and `want` may have further rows."""
+    a, layer = a[: shape[0]], guessing.pack(shape, **plain)
+    guess, winner = guessing.table.best(shape), knowing.table.best(shape)
+    assert winner.exact and not guess.exact
+    assert count_wrong(layer(a), want[: shape[0]]) == 0, f"the guess for {text(shape)} is wrong"
+    contenders = [library_contender(kernel, *shape[1:]) for kernel in (guessing, knowing)]
+    ours, theirs = times_us(contenders, a, layer.weights)
+    print(
+        f"{text(shape):16} {ours / theirs:.3f}: {ours:.2f} µs of {guess.family}, estimated at {guess.time_us:.2f}, "
+        f"and {theirs:.2f} of {winner.family}"
+    )
+    return ours / theirs
+
+
 class Bench:
     def __init__(self, options):
         self.options = options
@@ -297,18 +312,7 @@ class Bench:
     def guesses(self):
         guessing = self.kernel()
         knowing = self.kernel(self.out / "truth.db", guessing.table.layout)
-        ratios = []
-        for shape in self.others:
-            a, plain, _ = self.data[shape[1:]]
-            layer = guessing.pack(shape, **plain)
-            guess, best = guessing.table.best(shape), knowing.table.best(shape)
-            assert best.exact and not guess.exact
-            contenders = [library_contender(kernel, *shape[1:]) for kernel in (guessing, knowing)]
-            ours, theirs = times_us(contenders, a[: shape[0]], layer.weights)
-            ratios.append(ours / theirs)
-            print(
-                f"{text(shape):16} guess {ours:7.2f} us (estimate {guess.time_us:7.2f}), its own sweep's winner {theirs:7.2f}: {ratios[-1]:.3f}"
-            )
+        ratios = [guess_over_winner(shape, guessing, knowing, *self.data[shape[1:]]) for shape in self.others]
         print(f"guess over sweep: {summary(ratios)} (targets: 1.03 and 1.15)")
         return ratios
 
