@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <deque>
-#include <tilebook/ptx/wgmma_s8.hpp>
+#include <tilebook/ptx/wgmma.hpp>
 
 #include "runner/model/ptx/descriptor.hpp"
 #include "runner/model/ptx/fragments.hpp"
@@ -17,8 +17,7 @@ struct Product {
   SharedMatrix b;
   unsigned n;
   i64 group;
-  Widen widen;    // null for integers
-  bool signed_a;  // of those; b is then unsigned
+  Widen widen;  // null for integers
   std::array<std::array<u32, 4>, kWarpLanes> a;
   std::array<void*, kWarpLanes> sums;
 };
@@ -72,17 +71,14 @@ void add_integers(const Product& product, const std::vector<u8>& rows) {
     for (unsigned i = 0; i < product.n / 2; ++i) {
       const unsigned index = accumulator_index(lane, i, product.n);
       int sum = 0;
-      for (unsigned k = 0; k < 32; ++k) {
-        const u8 left = a[index / product.n][k];
-        const u8 right = rows[index % product.n * 32 + k];
-        sum += product.signed_a ? static_cast<i8>(left) * right : left * static_cast<i8>(right);
-      }
+      for (unsigned k = 0; k < 32; ++k)
+        sum += a[index / product.n][k] * static_cast<i8>(rows[index % product.n * 32 + k]);
       static_cast<u32*>(product.sums[lane])[i] += static_cast<u32>(sum);
     }
   }
 }
 
-void start(Thread& thread, void* d, int n, const u32 (&a)[4], u64 b, Widen widen, bool signed_a = false) {
+void start(Thread& thread, void* d, int n, const u32 (&a)[4], u64 b, Widen widen) {
   in_warpgroup(thread).state<Accumulators>();
   struct Operands {
     void* d;
@@ -93,7 +89,7 @@ void start(Thread& thread, void* d, int n, const u32 (&a)[4], u64 b, Widen widen
     auto& products = thread.warp.state<Products>();
     if (!products.fenced) fault("the first wgmma has no wgmma.fence before it");
     if (n % 8 != 0 || n > 256) fault("reserved value: wgmma has no shape with n = {}", n);
-    Product product{SharedMatrix::for_wgmma(b, n, 32), static_cast<unsigned>(n), products.groups, widen, signed_a};
+    Product product{SharedMatrix::for_wgmma(b, n, 32), static_cast<unsigned>(n), products.groups, widen};
     for (unsigned lane = 0; lane < kWarpLanes; ++lane) {
       if (lanes[lane].b != b) fault("wgmma has another descriptor in lane {}", lane);
       std::copy_n(lanes[lane].a, 4, product.a[lane].begin());
@@ -121,10 +117,6 @@ void wgmma_mma_async_f16(float* d, int n, const u32 (&a)[4], u64 b) {
 
 void wgmma_mma_async_bytes(int* d, int n, const u32 (&a)[4], u64 b) {
   start(TB_CALLER(), d, n, a, b, nullptr);
-}
-
-void wgmma_mma_async_s8_u8(int* d, int n, const u32 (&a)[4], u64 b) {
-  start(TB_CALLER(), d, n, a, b, nullptr, true);
 }
 
 void wgmma_commit() {

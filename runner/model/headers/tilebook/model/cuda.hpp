@@ -7,7 +7,6 @@
 #define __grid_constant__
 #define __forceinline__ inline __attribute__((always_inline))
 #define __launch_bounds__(...)
-#define __maxnreg__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
 // runner/compile/cluster_dims.cpp finds the section's name in the binary, and then reads the annotation.
@@ -107,8 +106,6 @@ TB_FN T __shfl_xor_sync(unsigned lanes, T value, int flip, int width = warpSize)
   }
 TB_REDUCE(__reduce_add_sync, value + other)
 TB_REDUCE(__reduce_max_sync, other > value ? other : value)
-TB_REDUCE(__reduce_min_sync, other < value ? other : value)
-TB_REDUCE(__reduce_or_sync, value | other)
 #undef TB_REDUCE
 
 template <class T>
