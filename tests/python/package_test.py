@@ -56,6 +56,16 @@ class Package(unittest.TestCase):
                 choice = table.best(shape)
                 self.assertEqual((choice.exact, choice.origin), (True, "shipped"), shape)
 
+    def test_the_shipped_book_has_a_small_model_and_both_formats_of_two_larger_ones(self):
+        larger = [(6144, 4096), (4096, 14336), (10240, 5120), (5120, 25600)]
+        for op, sizes in {
+            "nvfp4_linear": [*larger, (6144, 2560), (2560, 9728)],
+            "mxfp4_linear": larger,
+        }.items():
+            table = tilebook.Book.shipped().table(op, "NVIDIA H100 80GB HBM3 (132 SMs)")
+            for shape in [(m, *layer) for layer in sizes for m in (1, 16, 2048)]:
+                self.assertTrue(table.best(shape).exact, shape)
+
     def test_the_shipped_book_has_three_models_experts(self):
         for op, activation, sizes in (
             ("mxfp4_experts", "gpt_oss", (32, 4, 2880, 2880)),
