@@ -29,7 +29,10 @@ def main():
     parser.add_argument("--tokens", nargs="+", type=int, default=[1, 12, 48, 200, 600])
     given = parser.parse_args()
     shapes = [(m, *map(int, layer.split("x"))) for layer in given.layers for m in given.tokens]
-    guessing = Kernel(tilebook.Book(given.book) if given.book else tilebook.Book.shipped(), given.op, DEVICE)
+    book = tilebook.Book(given.book) if given.book else tilebook.Book.shipped()
+    guessing = Kernel(
+        book, given.op, DEVICE, tilebook.Options(fallback_arch=tilebook.local_devices()[0].arch)
+    )
     for shape in shapes:
         if (choice := guessing.table.best(shape)) is None or choice.exact:
             parser.error(
@@ -40,7 +43,7 @@ def main():
     tilebook.sweep(given.op, shapes, db=given.truth, device=device_id(DEVICE), layout=layout)
     knowing = Kernel(tilebook.Book(given.truth), given.op, DEVICE, tilebook.Options(layout=layout))
     ratios = [guess_over_winner(shape, guessing, knowing, *problem(given.op, *shape)) for shape in shapes]
-    print(f"{guessing.table.device}: {summary(ratios)}; the targets are {MEAN} and {WORST}")
+    print(f"{knowing.table.device}: {summary(ratios)}; the targets are {MEAN} and {WORST}")
     return int(statistics.geometric_mean(ratios) > MEAN or max(ratios) > WORST)
 
 
