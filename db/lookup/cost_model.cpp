@@ -21,7 +21,11 @@ constexpr std::size_t kFirstMemoryTerm = 9;
 // of the waves between the shape and the variant's nearest row.
 constexpr double kFillDoubt = 0.08;
 
-// The share of that row's error which is taken to be the variant's own.
+// Long calls hide a fixed cost, such as that of handing sums between blocks. So an estimate is also raised by
+// this much for each doubling by which it is under the variant's shortest time.
+constexpr double kShortDoubt = 0.04;
+
+// The share of the nearest row's error which is taken to be the variant's own.
 constexpr double kOwnError = 0.5;
 
 }  // namespace
@@ -121,8 +125,11 @@ std::optional<Estimate> CostModel::best(ShapeView shape) const noexcept {
     const auto doubt = [&](const Witness& row) { return kFillDoubt * std::abs(fill - row.fill); };
     const Witness& nearest = *std::ranges::min_element(rows, {}, doubt);
     Terms slopes{};
+    const double modelled = time_of(terms_of(*demand), slopes) * std::exp(kOwnError * nearest.error);
+    const double shortest =
+        std::ranges::min(rows, {}, [](const Witness& row) { return row.row->time_us; }).row->time_us;
     const double time_us =
-        time_of(terms_of(*demand), slopes) * std::exp(kOwnError * nearest.error) * (1 + doubt(nearest));
+        modelled * (1 + doubt(nearest) + (kShortDoubt * std::max(std::log2(shortest / modelled), 0.0)));
     if ((!best || time_us < best->time_us) && variant.takes(shape)) best = {nearest.row, time_us};
   }
   return best;

@@ -107,6 +107,16 @@ TEST_F(Shipped, DoesNotCutAFewTokensIntoSeveralTiles) {
     EXPECT_GE(table.best(shape).value().param("TILE_M"), 16) << format_shape(shape);
 }
 
+// Its rows are all of long calls, in which the few microseconds for handing sums over do not show.
+TEST_F(Shipped, DoesNotGuessStreamKForASmallProduct) {
+  const auto book = Book::open(TILEBOOK_BUILD_DIR "/share/tilebook/shipped.db");
+  for (const char* op : {"mxfp4_linear", "nvfp4_linear"}) {
+    const auto table = book.table(op, "NVIDIA H100 80GB HBM3 (132 SMs)");
+    for (const Shape& shape : {Shape{150, 5120, 5120}, Shape{300, 3072, 8192}, Shape{600, 4608, 3584}})
+      EXPECT_THAT(std::string(table.best(shape).value().family()), testing::EndsWith("wgmma")) << op;
+  }
+}
+
 TEST_F(Shipped, ATimeIsStaleUnlessItIsOfTodaysCodeAndAGuessGoesWhereTheCardHasBeen) {
   if (!has_nvrtc()) GTEST_SKIP() << "there is no NVRTC";
   const auto table = [&](const std::string& path) {
