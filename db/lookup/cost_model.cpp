@@ -28,6 +28,15 @@ constexpr double kShortDoubt = 0.04;
 // The share of the nearest row's error which is taken to be the variant's own.
 constexpr double kOwnError = 0.5;
 
+// Blocks that share a multiprocessor need each other to keep it busy. If they take several rounds, this share
+// of the last round's empty places is taken to be lost. No short list shows it, as such variants do not win.
+constexpr double kLostPlaces = 0.25;
+
+double last_round_doubt(const Demand& demand) {
+  const double rounds = demand.waves / demand.resident;
+  return demand.resident > 1 && rounds > 1 ? kLostPlaces * (1 - (rounds / std::ceil(rounds))) : 0;
+}
+
 }  // namespace
 
 CostModel::Terms CostModel::terms_of(const Demand& demand) noexcept {
@@ -128,8 +137,8 @@ std::optional<Estimate> CostModel::best(ShapeView shape) const noexcept {
     const double modelled = time_of(terms_of(*demand), slopes) * std::exp(kOwnError * nearest.error);
     const double shortest =
         std::ranges::min(rows, {}, [](const Witness& row) { return row.row->time_us; }).row->time_us;
-    const double time_us =
-        modelled * (1 + doubt(nearest) + (kShortDoubt * std::max(std::log2(shortest / modelled), 0.0)));
+    const double time_us = modelled * (1 + doubt(nearest) + last_round_doubt(*demand) +
+                                       (kShortDoubt * std::max(std::log2(shortest / modelled), 0.0)));
     if ((!best || time_us < best->time_us) && variant.takes(shape)) best = {nearest.row, time_us};
   }
   return best;

@@ -26,7 +26,8 @@ class SnapshotReader {
                          "ORDER BY backend = '', length(k.traits) DESC, k.updated DESC, id")),
         lists_(
             book.prepare("SELECT family, params, origin, time_us, reproducible, provisional, stale, program, "
-                         "packer, fingerprint, any_size, varied, broken, large, source FROM shortlist "
+                         "packer, fingerprint, any_size, varied, broken, large, source, "
+                         "(SELECT registers FROM measurements WHERE id = measurement) FROM shortlist "
                          "WHERE key_id = ? ORDER BY rank")),
         programs_(book.prepare("SELECT recipe, needs, prelude, options, binary, host_binary, source FROM "
                                "programs WHERE hash = ?")),
@@ -136,7 +137,8 @@ class SnapshotReader {
                       packer,
                       row.integer(9),
                       {row.integer(10) != 0, row.integer(11), row.integer(12), row.integer(13) != 0},
-                      failed});
+                      failed,
+                      row.integer(15)});
     }
     return list;
   }

@@ -46,6 +46,7 @@ struct ShortlistRow {
   std::int64_t fingerprint = 0;
   Coverage coverage;
   bool failed_elsewhere = false;          // at some shape, so it serves only where it was tuned
+  std::int64_t registers = 0;             // of a thread; 0 if they are not known
   const TableVariant* variant = nullptr;  // set in a table's own copy of the row
 
   bool is_foreign() const { return origin == "imported" || origin == "replayed"; }

@@ -26,6 +26,7 @@ constexpr std::int64_t kFar = 1 << 20;
 // What a multiprocessor holds. A book does not record it, so these are an H100's.
 constexpr double kSharedBytes = 228 * 1024;
 constexpr double kThreads = 2048;
+constexpr double kRegisters = 65536;  // which threads get in eights
 
 // A persistent kernel's grid is min(tiles, multiprocessors). This gives the tiles.
 Expr uncapped(std::span<const Expr::Node> nodes, std::size_t index, std::size_t dynamic) {
@@ -150,8 +151,10 @@ void TableVariant::measure_tiles(const Step& step) {
   for (const Expr& extent : step.block) demand.threads *= static_cast<double>(extent.constant().value_or(1));
   demand.cluster = static_cast<double>(cluster_of(step));
   const auto shared_bytes = static_cast<double>(step.smem.constant().value_or(0));
+  const double registers = 8 * std::max(std::ceil(static_cast<double>(row_->registers) / 8), 1.0);
+  const double threads = std::min(kThreads, kRegisters / registers);
   demand.resident =
-      std::max(std::floor(std::min(kSharedBytes / (shared_bytes + 1024), kThreads / demand.threads)), 1.0);
+      std::max(std::floor(std::min(kSharedBytes / (shared_bytes + 1024), threads / demand.threads)), 1.0);
   if (std::isnormal(demand.tile_volume)) of_a_tile_ = demand;
 }
 

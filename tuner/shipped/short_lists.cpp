@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "runner/compile/builder.hpp"
+#include "runner/compile/code_object.hpp"
 #include "runner/compile/toolkit.hpp"
 #include "runner/measure/spaces.hpp"
 #include "variants/core/hash.hpp"
@@ -68,19 +69,21 @@ std::string code_hash(Builder& builder, const Variant& variant, const Target& ta
 void add_programs(Builder& builder, const std::vector<Variant>& variants, const Target& target,
                   ShapeView shape, std::vector<Finalist>& finalists) {
   std::size_t next = 0;
-  builder.build_each(variants, target, shape,
-                     [&](const Variant& variant, const BuildPlan& plan, const Built& built) {
-                       const BuildPlan packing = builder.plan(variant.family->layout->packer, target);
-                       const Built packer = builder.build({&packing}).front();
-                       if (!built.error.empty() || !packer.error.empty())
-                         throw Error(variant.name() + ": " + first_error(built.error + packer.error));
-                       Finalist& finalist = finalists[next++];
-                       finalist.program = to_stored(plan, built.image);
-                       finalist.packer = to_stored(packing, packer.image);
-                       finalist.measurement.fingerprint = fingerprint_of(built.image, packer.image);
-                       finalist.measurement.compiler = plan.compiler;
-                       finalist.measurement.source_hash = plan.source_hash;
-                     });
+  builder.build_each(
+      variants, target, shape, [&](const Variant& variant, const BuildPlan& plan, const Built& built) {
+        const BuildPlan packing = builder.plan(variant.family->layout->packer, target);
+        const Built packer = builder.build({&packing}).front();
+        if (!built.error.empty() || !packer.error.empty())
+          throw Error(variant.name() + ": " + first_error(built.error + packer.error));
+        Finalist& finalist = finalists[next++];
+        finalist.program = to_stored(plan, built.image);
+        finalist.packer = to_stored(packing, packer.image);
+        finalist.measurement.fingerprint = fingerprint_of(built.image, packer.image);
+        for (const CubinKernel& kernel : read_cubin_kernels(built.image.binary))
+          finalist.measurement.registers = std::max(finalist.measurement.registers, kernel.registers);
+        finalist.measurement.compiler = plan.compiler;
+        finalist.measurement.source_hash = plan.source_hash;
+      });
 }
 
 void ship_shape(std::span<const ShippedEntry> entries, const Registry& registry, Builder& builder,

@@ -117,6 +117,17 @@ TEST_F(Shipped, DoesNotGuessStreamKForASmallProduct) {
   }
 }
 
+// These 592 blocks run at once if five share a multiprocessor. With groups of two steps, only four have
+// registers.
+TEST_F(Shipped, CountsTheRegistersOfBlocksThatShareAMultiprocessor) {
+  if (!has_nvrtc()) GTEST_SKIP() << "there is no NVRTC";
+  const auto book = Book::open(TILEBOOK_BUILD_DIR "/share/tilebook/shipped.db");
+  const auto table = book.table("nvfp4_linear", "NVIDIA H100 80GB HBM3 (132 SMs)");
+  const Choice guess = table.best({12, 37888, 3584}).value();
+  EXPECT_EQ(guess.param("TILE_N"), 64);
+  EXPECT_EQ(guess.param("GROUP"), 1);
+}
+
 TEST_F(Shipped, ATimeIsStaleUnlessItIsOfTodaysCodeAndAGuessGoesWhereTheCardHasBeen) {
   if (!has_nvrtc()) GTEST_SKIP() << "there is no NVRTC";
   const auto table = [&](const std::string& path) {
