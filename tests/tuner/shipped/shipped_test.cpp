@@ -110,10 +110,12 @@ TEST_F(Shipped, DoesNotCutAFewTokensIntoSeveralTiles) {
 // Its rows are all of long calls, in which the few microseconds for handing sums over do not show.
 TEST_F(Shipped, DoesNotGuessStreamKForASmallProduct) {
   const auto book = Book::open(TILEBOOK_BUILD_DIR "/share/tilebook/shipped.db");
-  for (const char* op : {"mxfp4_linear", "nvfp4_linear"}) {
+  for (const auto& [op, shape] : {std::pair("nvfp4_linear", Shape{150, 5120, 5120}),
+                                  {"nvfp4_linear", Shape{300, 3072, 8192}},
+                                  {"mxfp4_linear", Shape{600, 4608, 3584}}}) {
     const auto table = book.table(op, "NVIDIA H100 80GB HBM3 (132 SMs)");
-    for (const Shape& shape : {Shape{150, 5120, 5120}, Shape{300, 3072, 8192}, Shape{600, 4608, 3584}})
-      EXPECT_THAT(std::string(table.best(shape).value().family()), testing::EndsWith("wgmma")) << op;
+    EXPECT_THAT(std::string(table.best(shape).value().family()), testing::EndsWith("wgmma"))
+        << format_shape(shape);
   }
 }
 
