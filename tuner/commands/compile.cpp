@@ -1,10 +1,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <iterator>
 
 #include "runner/compile/builder.hpp"
-#include "runner/compile/code_object.hpp"
+#include "runner/compile/launched_kernels.hpp"
 #include "runner/measure/session.hpp"
 #include "tuner/commands/command.hpp"
 #include "tuner/commands/kernel_messages.hpp"
@@ -31,27 +30,7 @@ std::vector<std::string> save(const std::filesystem::path& folder, const Variant
   return files;
 }
 
-template <class Kernel>
-std::vector<Kernel> kernels_in(const std::string& binary, std::vector<Kernel> (*read)(const std::string&)) {
-  std::vector<Kernel> kernels;
-  for (const std::string_view module : modules_of(binary))
-    std::ranges::copy(read(std::string(module)), std::back_inserter(kernels));
-  return kernels;
-}
-
 using Amounts = std::vector<std::pair<const char*, int>>;
-
-// Of each launch at this shape, with its dynamic LDS.
-std::vector<KernelNotes> launched_kernels(const ProgramImage& image, ShapeView shape) {
-  std::vector<KernelNotes> launched;
-  for (const KernelNotes& kernel : kernels_in(image.binary, read_kernel_notes)) {
-    for (const Step& step : image.recipe.steps) {
-      if (step.symbol == kernel.symbol && step.when.evaluate(shape) != 0)
-        launched.emplace_back(kernel).lds_bytes += static_cast<int>(step.smem.evaluate(shape));
-    }
-  }
-  return launched;
-}
 
 Amounts amd_resources(const std::vector<KernelNotes>& kernels) {
   if (kernels.empty()) return {};
@@ -64,15 +43,7 @@ Amounts amd_resources(const std::vector<KernelNotes>& kernels) {
           {"spills", most(&KernelNotes::spills)}};
 }
 
-// Which of its kernels a host step launches is not known, so they all count.
-Amounts nvidia_resources(const ProgramImage& image, ShapeView shape) {
-  std::vector<CubinKernel> kernels = kernels_in(image.binary, read_cubin_kernels);
-  std::erase_if(kernels, [&](const CubinKernel& kernel) {
-    return std::ranges::none_of(image.recipe.steps, [&](const Step& step) {
-      return step.symbol == kernel.symbol && step.when.evaluate(shape) != 0;
-    });
-  });
-  std::ranges::copy(read_cubin_kernels(image.host_binary), std::back_inserter(kernels));
+Amounts nvidia_resources(const std::vector<CubinKernel>& kernels) {
   if (kernels.empty()) return {};
   const auto most = [&](int CubinKernel::* field) { return std::ranges::max(kernels, {}, field).*field; };
   return {{"registers", most(&CubinKernel::registers)}, {"spill_bytes", most(&CubinKernel::spill_bytes)}};
@@ -81,8 +52,8 @@ Amounts nvidia_resources(const ProgramImage& image, ShapeView shape) {
 // The most that any of the variant's kernels takes at this shape.
 Amounts resources_of(const Built& built, const Target& target, ShapeView shape) {
   if (!built.error.empty()) return {};
-  return target.arch.starts_with("sm_") ? nvidia_resources(built.image, shape)
-                                        : amd_resources(launched_kernels(built.image, shape));
+  return target.arch.starts_with("sm_") ? nvidia_resources(launched_nvidia_kernels(built.image, shape))
+                                        : amd_resources(launched_amd_kernels(built.image, shape));
 }
 
 int run(const Arguments& arguments) {

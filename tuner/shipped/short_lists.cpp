@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "runner/compile/builder.hpp"
-#include "runner/compile/code_object.hpp"
+#include "runner/compile/launched_kernels.hpp"
 #include "runner/compile/toolkit.hpp"
 #include "runner/measure/spaces.hpp"
 #include "variants/core/hash.hpp"
@@ -79,7 +79,7 @@ void add_programs(Builder& builder, const std::vector<Variant>& variants, const 
         finalist.program = to_stored(plan, built.image);
         finalist.packer = to_stored(packing, packer.image);
         finalist.measurement.fingerprint = fingerprint_of(built.image, packer.image);
-        for (const CubinKernel& kernel : read_cubin_kernels(built.image.binary))
+        for (const CubinKernel& kernel : launched_nvidia_kernels(built.image, shape))
           finalist.measurement.registers = std::max(finalist.measurement.registers, kernel.registers);
         finalist.measurement.compiler = plan.compiler;
         finalist.measurement.source_hash = plan.source_hash;
