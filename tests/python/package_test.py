@@ -44,27 +44,23 @@ class Package(unittest.TestCase):
         self.assertRaises(tilebook.NotInBook, tilebook.Book().table, "scale_rows", "Other")
         self.assertRaisesRegex(tilebook.Error, "not a Tilebook book", tilebook.Book, __file__)
 
+    def assert_shipped(self, op, layers, tokens):
+        table = tilebook.Book.shipped().table(op, "NVIDIA H100 80GB HBM3 (132 SMs)")
+        for shape in [(m, *layer) for layer in layers for m in tokens]:
+            choice = table.best(shape)
+            self.assertEqual((choice.exact, choice.origin), (True, "shipped"), shape)
+
     def test_the_shipped_book_has_two_models_layers(self):
-        book = tilebook.Book.shipped()
-        layers = {
-            "nvfp4_linear": [(6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336)],
-            "mxfp4_linear": [(5760, 2880), (2880, 2880)],
-        }
-        for op, sizes in layers.items():
-            table = book.table(op, "NVIDIA H100 80GB HBM3 (132 SMs)")
-            for shape in [(1 << i, n, k) for n, k in sizes for i in range(13)]:
-                choice = table.best(shape)
-                self.assertEqual((choice.exact, choice.origin), (True, "shipped"), shape)
+        powers = [1 << i for i in range(13)]
+        self.assert_shipped(
+            "nvfp4_linear", [(6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336)], powers
+        )
+        self.assert_shipped("mxfp4_linear", [(5760, 2880), (2880, 2880)], powers)
 
     def test_the_shipped_book_has_a_small_model_and_both_formats_of_two_larger_ones(self):
         larger = [(6144, 4096), (4096, 14336), (10240, 5120), (5120, 25600)]
-        for op, sizes in {
-            "nvfp4_linear": [*larger, (6144, 2560), (2560, 9728)],
-            "mxfp4_linear": larger,
-        }.items():
-            table = tilebook.Book.shipped().table(op, "NVIDIA H100 80GB HBM3 (132 SMs)")
-            for shape in [(m, *layer) for layer in sizes for m in (1, 16, 2048)]:
-                self.assertTrue(table.best(shape).exact, shape)
+        self.assert_shipped("nvfp4_linear", [*larger, (6144, 2560), (2560, 9728)], (1, 16, 2048))
+        self.assert_shipped("mxfp4_linear", larger, (1, 16, 2048))
 
     def test_the_shipped_book_has_three_models_experts(self):
         for op, activation, sizes in (
