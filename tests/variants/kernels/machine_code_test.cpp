@@ -143,6 +143,12 @@ TEST_F(MachineCode, WgmmaOverlapsItsGroupsAndKeepsTheirOperands) {
     for (const char* shape : {"16x7168x4096", "256x3072x1536"})
       compile("sm_90a", op, shape, {"--family", family, "--sample", "2"});
   }
+  // These tiles almost fit in an even share of the registers.
+  for (const std::string tile : {"TILE_M=144,TILE_N=192,WARPGROUPS=3", "TILE_M=80,TILE_N=256,WARPGROUPS=4"}) {
+    compile("sm_90a", "nvfp4_linear", "720x4096x4096",
+            {"--variant", "sm90_nvfp4_linear_wgmma:" + tile + ",TEAMS=1,TILE_K=128,GROUP=2,SPLIT_K=1," +
+                              "IN_CLUSTER=true,MULTICAST=1,STAGES=4,EVICT_FIRST=false"});
+  }
   compile("sm_90a", "nvfp4_linear", "777x5120x8192",
           {"--family", "sm90_nvfp4_linear_stream_k", "--sample", "2"});
   for (const char* shape : {"256x3072x1536", "4096x8192x8192"})
