@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 namespace tilebook::detail {
 namespace {
@@ -24,6 +25,10 @@ constexpr double kFillDoubt = 0.08;
 // Long calls hide a fixed cost, such as that of handing sums between blocks. So an estimate is also raised by
 // this much for each doubling by which it is under the variant's shortest time.
 constexpr double kShortDoubt = 0.04;
+
+// Short calls hide a poor rate, such as that of too few loads in flight. So it is raised by this much for
+// each doubling by which it is over the variant's longest time, times the share of that time which is fixed.
+constexpr double kLongDoubt = 0.15;
 
 // The share of the nearest row's error which is taken to be the variant's own.
 constexpr double kOwnError = 0.5;
@@ -98,10 +103,10 @@ std::optional<CostModel> CostModel::fit(std::span<const Series> all, std::size_t
   for (const Series& series : all) {
     for (const TunedShape& point : series.points()) {
       for (const ShortlistRow& row : point.rows) {
-        const std::optional<Demand> demand = row.variant->demand(point.shape);
+        const std::optional<Demand> demand = row.variant->demand_of_tiles(point.shape);
         if (!demand) return std::nullopt;  // the model could never pick this variant
         witnesses.push_back({&row, std::log2(demand->waves), 0});
-        rows.emplace_back(terms_of(*demand), row.time_us);
+        rows.emplace_back(terms_of(row.variant->with_bytes(*demand, point.shape)), row.time_us);
       }
     }
   }
@@ -123,22 +128,29 @@ std::optional<CostModel> CostModel::fit(std::span<const Series> all, std::size_t
   return explained ? std::optional(std::move(model)) : std::nullopt;
 }
 
+double CostModel::length_doubt(std::span<const Witness> rows, double time_us) const noexcept {
+  const auto [shortest, longest] =
+      std::ranges::minmax(rows | std::views::transform([](const Witness& row) { return row.row->time_us; }));
+  if (time_us < shortest) return kShortDoubt * std::log2(shortest / time_us);
+  return time_us > longest ? kLongDoubt * rates_[0] / longest * std::log2(time_us / longest) : 0;
+}
+
 std::optional<Estimate> CostModel::best(ShapeView shape) const noexcept {
   std::optional<Estimate> best;
   for (const std::vector<Witness>& rows : witnesses_) {
     const TableVariant& variant = *rows.front().row->variant;
-    const std::optional<Demand> demand =
-        variant.recipe().allows(shape) ? variant.demand(shape) : std::nullopt;
+    const std::optional<Demand> demand = variant.demand_of_tiles(shape);
     if (!demand) continue;
     const double fill = std::log2(demand->waves);
     const auto doubt = [&](const Witness& row) { return kFillDoubt * std::abs(fill - row.fill); };
     const Witness& nearest = *std::ranges::min_element(rows, {}, doubt);
+    const double own = std::exp(kOwnError * nearest.error);
+    const double raised = 1 + doubt(nearest) + last_round_doubt(*demand);
     Terms slopes{};
-    const double modelled = time_of(terms_of(*demand), slopes) * std::exp(kOwnError * nearest.error);
-    const double shortest =
-        std::ranges::min(rows, {}, [](const Witness& row) { return row.row->time_us; }).row->time_us;
-    const double time_us = modelled * (1 + doubt(nearest) + last_round_doubt(*demand) +
-                                       (kShortDoubt * std::max(std::log2(shortest / modelled), 0.0)));
+    // The rest can only add to this.
+    if (best && time_of(terms_of(*demand), slopes) * own * raised >= best->time_us) continue;
+    const double modelled = time_of(terms_of(variant.with_bytes(*demand, shape)), slopes) * own;
+    const double time_us = modelled * (raised + length_doubt(rows, modelled));
     if ((!best || time_us < best->time_us) && variant.takes(shape)) best = {nearest.row, time_us};
   }
   return best;

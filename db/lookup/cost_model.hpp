@@ -34,6 +34,8 @@ class CostModel {
   /// `slopes` gets the time's derivative by each rate.
   double time_of(const Terms& terms, Terms& slopes) const noexcept;
   void fit_rates(std::span<const std::pair<Terms, double>> rows);
+  /// The share by which to raise an estimate that lies outside the times of its variant's rows.
+  double length_doubt(std::span<const Witness> rows, double time_us) const noexcept;
 
   Terms rates_{};
   std::vector<std::vector<Witness>> witnesses_;  // by variant

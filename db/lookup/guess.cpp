@@ -122,18 +122,17 @@ std::vector<Estimate> Series::all(ShapeView shape) const {
   return estimates;
 }
 
-const Series* nearest_series(std::span<const Series> all, ShapeView shape) noexcept {
-  const auto own = std::ranges::find_if(all, [&](const Series& series) { return series.holds(shape); });
-  if (own != all.end() && own->best(shape)) return &*own;
-  const Series* nearest = nullptr;
+std::optional<Estimate> best_of_nearest(std::span<const Series> all, ShapeView shape) noexcept {
+  std::optional<Estimate> best;
   double least = std::numeric_limits<double>::infinity();
   for (const Series& series : all) {
     const double distance = series.distance(shape);
-    if (distance >= least || !series.best(shape)) continue;
-    nearest = &series;
+    const std::optional<Estimate> estimate = distance < least ? series.best(shape) : std::nullopt;
+    if (!estimate) continue;
+    best = estimate;
     least = distance;
   }
-  return nearest;
+  return best;
 }
 
 }  // namespace tilebook::detail

@@ -60,7 +60,7 @@ class Series {
   double fixed_us_;  // the part of every time that does not grow with the work
 };
 
-/// The nearest series in which some variant takes the shape, or null.
-const Series* nearest_series(std::span<const Series> all, ShapeView shape) noexcept;
+/// The best of the nearest series in which some variant takes the shape.
+std::optional<Estimate> best_of_nearest(std::span<const Series> all, ShapeView shape) noexcept;
 
 }  // namespace tilebook::detail

@@ -147,10 +147,10 @@ std::optional<Choice> TableData::guess(ShapeView shape, std::uint64_t hash, bool
 }
 
 std::uint64_t TableData::work_out(ShapeView shape) const noexcept {
-  const Series* nearest = nearest_series(series_, shape);
-  if (nearest == nullptr) return kNoGuess;
-  std::optional<Estimate> estimate = model_ && !nearest->holds(shape) ? model_->best(shape) : std::nullopt;
-  if (!estimate) estimate = nearest->best(shape);
+  const auto own = std::ranges::find_if(series_, [&](const Series& series) { return series.holds(shape); });
+  std::optional<Estimate> estimate = own != series_.end() ? own->best(shape) : std::nullopt;
+  if (!estimate && model_) estimate = model_->best(shape);
+  if (!estimate) estimate = best_of_nearest(series_, shape);
   if (!estimate) return kNoGuess;
   const auto time_us =
       static_cast<float>(std::min<double>(estimate->time_us, std::numeric_limits<float>::max()));

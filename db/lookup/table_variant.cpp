@@ -158,13 +158,17 @@ void TableVariant::measure_tiles(const Step& step) {
   if (std::isnormal(demand.tile_volume)) of_a_tile_ = demand;
 }
 
-std::optional<Demand> TableVariant::demand(ShapeView shape) const noexcept {
+std::optional<Demand> TableVariant::demand_of_tiles(ShapeView shape) const noexcept {
   if (!of_a_tile_ || !tiles_) return std::nullopt;
   Demand demand = *of_a_tile_;
   demand.waves = static_cast<double>(tiles_->try_evaluate(shape).value_or(0)) / units_;
   if (demand.waves <= 0) return std::nullopt;
   for (std::size_t dim = 0; dim < shape.size(); ++dim)
     demand.tile_volume *= tiled_[dim] ? 1 : static_cast<double>(shape[dim]);
+  return demand;
+}
+
+Demand TableVariant::with_bytes(Demand demand, ShapeView shape) const noexcept {
   const double passes =
       tiled_[dynamic_]
           ? std::ceil(static_cast<double>(shape[dynamic_]) / std::max(std::round(demand.tile_height), 1.0))

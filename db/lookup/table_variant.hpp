@@ -46,8 +46,9 @@ class TableVariant {
   /// towards whole tiles and whole waves of them.
   double work(ShapeView shape) const noexcept;
 
-  /// Nothing on a CPU, or if the recipe does not show it.
-  std::optional<Demand> demand(ShapeView shape) const noexcept;
+  /// Nothing on a CPU, or if the recipe does not show it. It leaves out the bytes, which take longer to find.
+  std::optional<Demand> demand_of_tiles(ShapeView shape) const noexcept;
+  Demand with_bytes(Demand demand, ShapeView shape) const noexcept;
 
  private:
   void measure_tiles(const Step& step);

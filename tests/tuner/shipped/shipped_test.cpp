@@ -130,6 +130,18 @@ TEST_F(Shipped, CountsTheRegistersOfBlocksThatShareAMultiprocessor) {
   EXPECT_EQ(guess.param("GROUP"), 1);
 }
 
+// Small layers are won by blocks that have too few loads in flight to keep up with memory for long.
+TEST_F(Shipped, DoesNotGuessASmallLayersWinnerForALongCall) {
+  const auto book = Book::open(TILEBOOK_BUILD_DIR "/share/tilebook/shipped.db");
+  for (const char* op : {"mxfp4_linear", "nvfp4_linear"}) {
+    const auto table = book.table(op, "NVIDIA H100 80GB HBM3 (132 SMs)");
+    for (const Shape& shape : {Shape{1, 3584, 18944}, Shape{12, 3584, 18944}}) {
+      const auto guess = table.best(shape).value();
+      EXPECT_GT(guess.param("TILE_N") * guess.param("WARPS"), 256) << op << " " << format_shape(shape);
+    }
+  }
+}
+
 TEST_F(Shipped, ATimeIsStaleUnlessItIsOfTodaysCodeAndAGuessGoesWhereTheCardHasBeen) {
   if (!has_nvrtc()) GTEST_SKIP() << "there is no NVRTC";
   const auto table = [&](const std::string& path) {
