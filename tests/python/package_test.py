@@ -62,6 +62,10 @@ class Package(unittest.TestCase):
         self.assert_shipped("nvfp4_linear", [*larger, (6144, 2560), (2560, 9728)], (1, 16, 2048))
         self.assert_shipped("mxfp4_linear", larger, (1, 16, 2048))
 
+    def test_the_shipped_book_has_narrow_layers_in_both_formats(self):
+        for op in ("mxfp4_linear", "nvfp4_linear"):
+            self.assert_shipped(op, [(2048, 2048), (2048, 8192), (4096, 1024), (1024, 3072)], (1, 24, 4096))
+
     def test_the_shipped_book_has_three_models_experts(self):
         for op, activation, sizes in (
             ("mxfp4_experts", "gpt_oss", (32, 4, 2880, 2880)),
