@@ -13,6 +13,11 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
+constexpr const char* kShippedBook = TILEBOOK_BUILD_DIR "/share/tilebook/shipped.db";
+constexpr const char* kH100 = "NVIDIA H100 80GB HBM3 (132 SMs)";
+
+Table shipped_table(const char* op) { return Book::open(kShippedBook).table(op, kH100); }
+
 class Shipped : public Sandbox {
  protected:
   // A list for a made-up card, whose one row names a variant that exists.
@@ -71,28 +76,26 @@ TEST_F(Shipped, ARowIsBuiltForItsTraitsAndServesOnlyThem) {
 }
 
 TEST_F(Shipped, RowsWithNoTraitsServeTheDefaultsAndStartASearchForOthers) {
-  const std::string path = TILEBOOK_BUILD_DIR "/share/tilebook/shipped.db";
-  const std::string card = "NVIDIA H100 80GB HBM3 (132 SMs)";
-  const auto book = Book::open(path);
-  const auto table = book.table("nvfp4_linear", card, {.traits = "T=bf16"});
-  EXPECT_THROW(book.table("nvfp4_linear", card, {.traits = "T=f16"}), NotInBook);
+  const auto book = Book::open(kShippedBook);
+  const auto table = book.table("nvfp4_linear", kH100, {.traits = "T=bf16"});
+  EXPECT_THROW(book.table("nvfp4_linear", kH100, {.traits = "T=f16"}), NotInBook);
 
-  Store shipped(path, Store::Mode::read);
+  Store shipped(kShippedBook, Store::Mode::read);
   Store empty("tilebook.db", Store::Mode::write);
   std::string first;
   const auto note_first = [&](const Measurement& result) {
     if (first.empty() && result.role == Role::candidate) first = result.variant.family;
     return std::nullopt;
   };
-  hints_from_book(empty, {{.op = "nvfp4_linear", .shape = "16x4096x4096", .device = card, .traits = "T=f16"}},
+  hints_from_book(empty,
+                  {{.op = "nvfp4_linear", .shape = "16x4096x4096", .device = kH100, .traits = "T=f16"}},
                   note_first, &shipped);
   EXPECT_EQ(first, table.best({16, 4096, 4096}).value().family());
 }
 
 TEST_F(Shipped, AnswersAnUntunedShapeWithATileThatSuitsIt) {
-  const auto book = Book::open(TILEBOOK_BUILD_DIR "/share/tilebook/shipped.db");
   for (const char* op : {"mxfp4_gemm", "nvfp4_dual_gemm", "mxfp4_linear", "nvfp4_linear"}) {
-    const auto table = book.table(op, "NVIDIA H100 80GB HBM3 (132 SMs)");
+    const auto table = shipped_table(op);
     const int lowest = std::string_view(op) == "nvfp4_linear" ? 120 : 128;  // 3000 is 25 tiles of 120
     EXPECT_GE(table.best({3000, 5120, 3328}).value().param("TILE_M"), lowest) << op;
     EXPECT_LE(table.best({3, 5120, 3328}).value().param("TILE_M"), 16) << op;
@@ -101,19 +104,17 @@ TEST_F(Shipped, AnswersAnUntunedShapeWithATileThatSuitsIt) {
 
 // Each further tile of tokens reads the weights again, which the rows of a short list hardly ever show.
 TEST_F(Shipped, DoesNotCutAFewTokensIntoSeveralTiles) {
-  const auto book = Book::open(TILEBOOK_BUILD_DIR "/share/tilebook/shipped.db");
-  const auto table = book.table("nvfp4_linear", "NVIDIA H100 80GB HBM3 (132 SMs)");
+  const auto table = shipped_table("nvfp4_linear");
   for (const Shape& shape : {Shape{16, 14336, 5120}, Shape{16, 9216, 3072}, Shape{16, 3584, 18944}})
     EXPECT_GE(table.best(shape).value().param("TILE_M"), 16) << format_shape(shape);
 }
 
 // Its rows are all of long calls, in which the few microseconds for handing sums over do not show.
 TEST_F(Shipped, DoesNotGuessStreamKForASmallProduct) {
-  const auto book = Book::open(TILEBOOK_BUILD_DIR "/share/tilebook/shipped.db");
   for (const auto& [op, shape] : {std::pair("nvfp4_linear", Shape{150, 5120, 5120}),
                                   {"nvfp4_linear", Shape{300, 3072, 8192}},
                                   {"mxfp4_linear", Shape{600, 4608, 3584}}}) {
-    const auto table = book.table(op, "NVIDIA H100 80GB HBM3 (132 SMs)");
+    const auto table = shipped_table(op);
     EXPECT_THAT(std::string(table.best(shape).value().family()), testing::EndsWith("wgmma"))
         << format_shape(shape);
   }
@@ -123,8 +124,7 @@ TEST_F(Shipped, DoesNotGuessStreamKForASmallProduct) {
 // registers.
 TEST_F(Shipped, CountsTheRegistersOfBlocksThatShareAMultiprocessor) {
   if (!has_nvrtc()) GTEST_SKIP() << "there is no NVRTC";
-  const auto book = Book::open(TILEBOOK_BUILD_DIR "/share/tilebook/shipped.db");
-  const auto table = book.table("nvfp4_linear", "NVIDIA H100 80GB HBM3 (132 SMs)");
+  const auto table = shipped_table("nvfp4_linear");
   const Choice guess = table.best({12, 37888, 3584}).value();
   EXPECT_EQ(guess.param("TILE_N"), 64);
   EXPECT_EQ(guess.param("GROUP"), 1);
@@ -132,9 +132,8 @@ TEST_F(Shipped, CountsTheRegistersOfBlocksThatShareAMultiprocessor) {
 
 // Small layers are won by blocks that have too few loads in flight to keep up with memory for long.
 TEST_F(Shipped, DoesNotGuessASmallLayersWinnerForALongCall) {
-  const auto book = Book::open(TILEBOOK_BUILD_DIR "/share/tilebook/shipped.db");
   for (const char* op : {"mxfp4_linear", "nvfp4_linear"}) {
-    const auto table = book.table(op, "NVIDIA H100 80GB HBM3 (132 SMs)");
+    const auto table = shipped_table(op);
     for (const Shape& shape : {Shape{1, 3584, 18944}, Shape{12, 3584, 18944}}) {
       const auto guess = table.best(shape).value();
       EXPECT_GT(guess.param("TILE_N") * guess.param("WARPS"), 256) << op << " " << format_shape(shape);
