@@ -10,6 +10,7 @@
 #include "runner/measure/worker.hpp"
 #include "runner/process/system.hpp"
 #include "tuner/commands/command_table.hpp"
+#include "tuner/text/output.hpp"
 #include "variants/core/text.hpp"
 
 namespace tilebook {
@@ -119,7 +120,7 @@ int run_tuner(const std::vector<std::string>& words) {
   sql::set_wait_handler(wait_for_book);
   try {
     const int status = dispatch(words);
-    if (std::fflush(stdout) != 0) throw Error("cannot write to standard output");
+    flush_output();
     return status;
   } catch (const Interrupted&) {
     return interrupted();

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdio>
 
 #include "runner/compile/builder.hpp"
 #include "runner/compile/launched_kernels.hpp"
@@ -107,7 +106,7 @@ int run(const Arguments& arguments) {
         }
       });
   if (arguments.has("json")) fmt::print("{}", format_json(objects));
-  std::fflush(stdout);
+  flush_output();
   fmt::print(stderr, "{} of {} compiled for {}\n", compiled, variants.size(), target.arch);
   return failed == 0 && compiled > 0 ? kDone : kFailed;
 }

@@ -15,6 +15,7 @@
 #include "tuner/shapes/shapes.hpp"
 #include "tuner/sweep/recheck.hpp"
 #include "tuner/sweep/summary.hpp"
+#include "tuner/text/output.hpp"
 #include "variants/core/text.hpp"
 #include "variants/core/traits.hpp"
 
@@ -77,7 +78,7 @@ Shard read_shard(const Arguments& arguments) {
 int finish(const Arguments& arguments, Store& store, const std::vector<Swept>& swept) {
   const Summary summary = summarize_sweep(store, swept, arguments.text("layout"), arguments.has("json"));
   fmt::print("{}", summary.text);
-  if (std::fflush(stdout) != 0) throw Error("cannot write to standard output");
+  flush_output();
   return summary.complete ? kDone : kFailed;
 }
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
+#include <tilebook/error.hpp>
 
 #include "variants/core/text.hpp"
 
@@ -74,6 +76,10 @@ Json result_json(const Key& key, const Measurement& measurement) {
   if (!key.traits.empty()) object["traits"] = params_json(key.traits);
   if (!key.inputs.empty()) object["inputs"] = key.inputs;
   return object;
+}
+
+void flush_output() {
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw Error("cannot write to standard output");
 }
 
 }  // namespace tilebook

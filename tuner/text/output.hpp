@@ -24,4 +24,7 @@ Json params_json(std::string_view settings);
 /// The key, the variant, its status and its time.
 Json result_json(const Key& key, const Measurement& measurement);
 
+/// Throws if anything that was printed has been lost, even in an earlier flush.
+void flush_output();
+
 }  // namespace tilebook

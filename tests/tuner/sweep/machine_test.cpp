@@ -118,6 +118,16 @@ TEST_F(Machine, ASweepSaysThatItWaitsForALockAndStopsOnCtrlC) {
   EXPECT_THAT(finish(job), Exits(130));
 }
 
+TEST_F(Machine, ACommandFailsIfItsOutputIsLost) {
+  const Words into_a_full_disk = {"sh", "-c", "exec \"$@\" >/dev/full", "sh", tuner_path()};
+  const Words problem = {"--op", "mxfp4_gemm", "--shape", "4x64x64", "--sample", "1"};
+  for (const Words& command : {Words{"compile", "--arch", "cpu"}, Words{"check", "--device", "cpu"}}) {
+    const Ran ran = run(into_a_full_disk + command + problem);
+    EXPECT_THAT(ran, Exits(2)) << command[0];
+    EXPECT_THAT(ran.err, HasSubstr("cannot write to standard output")) << command[0];
+  }
+}
+
 TEST_F(Machine, ABookThatIsBeingMadeIsWaitedFor) {
   write("tilebook.db", "");
   const pid_t reader = start({tuner_path(), "report", "--csv", "-"});
